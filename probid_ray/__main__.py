@@ -1,0 +1,3 @@
+from probid_ray.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Bidders. The rule-based ones do not import torch."""

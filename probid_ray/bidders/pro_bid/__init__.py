@@ -1,0 +1,1 @@
+"""PRO-Bid: constraint-aware generative bidding with Pareto-prioritised regret optimisation."""

@@ -1,0 +1,1 @@
+"""Log readers and the data set on disk."""

@@ -1,0 +1,73 @@
+"""Names of periods, advertisers and categories: whole numbers, dates or any text."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+from dateutil import parser
+
+from probid_ray.errors import InputError
+from probid_ray.market.campaigns import Campaigns
+
+NAMES = ("period", "advertiser", "category")
+
+
+def clean(label: str) -> str:
+    """AuctionNet writes whole numbers as floats, so 14.0 is 14."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.strip())
+
+
+def natural(label: str) -> tuple[int, str]:
+    """A sort key under which 2 comes before 10."""
+    return len(label), label
+
+
+def whole_columns(campaigns: Campaigns) -> frozenset[str]:
+    """The label columns that can be stored as 64-bit integers with nothing lost."""
+    number = re.compile(r"0|-?[1-9][0-9]{0,17}")
+    return frozenset(name for name in NAMES if all(map(number.fullmatch, set(getattr(campaigns, name)))))
+
+
+def to_column(values: np.ndarray, whole: bool) -> pa.Array:
+    return pa.array(values, pa.string()).cast(pa.int64() if whole else pa.string())
+
+
+def from_column(column: pa.ChunkedArray) -> np.ndarray:
+    return column.cast(pa.string()).to_numpy()
+
+
+def in_time_order(periods: Iterable[str]) -> list[str]:
+    """Periods are numbers, numbered names such as day-7, or dates in one unambiguous spelling."""
+    unique = sorted(set(periods))
+    with contextlib.suppress(ValueError):
+        return sorted(unique, key=float)
+    numbered = [re.fullmatch(r"(\D*)(\d+)", period) for period in unique]
+    if len(unique) == 1 or (all(numbered) and len({found[1] for found in numbered if found}) == 1):
+        return sorted(unique, key=natural)
+
+    orders = {tuple(order) for day_first in (False, True) if (order := _by_date(unique, day_first))}
+    if len(orders) != 1:
+        cause = "can be read day first or month first" if orders else "are neither numbers nor distinct dates"
+        raise InputError(
+            f"The periods ({', '.join(unique[:4])}, ...) {cause}, so their time order is unknown. "
+            "Write them as numbers, or as dates like 2026-01-31."
+        )
+    return list(orders.pop())
+
+
+def _by_date(periods: list[str], day_first: bool) -> list[str] | None:
+    """The order under one reading, or None if some period cannot be read that way."""
+    dates: dict[datetime, str] = {}
+    for period in periods:
+        short = re.match(r"(\d\d?)[./-](\d\d?)[./-]", period)
+        if short and int(short[2 if day_first else 1]) > 12:
+            return None
+        try:
+            date = parser.parse(period, dayfirst=day_first and bool(short))
+        except (ValueError, OverflowError):
+            return None
+        dates[date if date.tzinfo else date.replace(tzinfo=UTC)] = period
+    return [dates[date] for date in sorted(dates)] if len(dates) == len(periods) else None

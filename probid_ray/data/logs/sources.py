@@ -1,0 +1,156 @@
+"""A log file with its header understood, cut into pieces that can be parsed side by side."""
+
+import csv
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from probid_ray.data.logs.columns import Layout, layout_of, recognise
+from probid_ray.data.logs.files import LogFile
+from probid_ray.errors import InputError
+
+PIECE_BYTES = 64 << 20
+PIECE_ROWS = 1 << 19
+MAX_LINE_BYTES = 1 << 20
+MAX_EXPANSION = 200  # real logs unpack to between 3 and 30 times their size
+_HEADER_LINES = 50  # how far down the header may stand
+
+
+@dataclass(frozen=True)
+class Source:
+    number: int
+    file: LogFile
+    layout: Layout
+    delimiter: str = ","
+    decimal: str = "."
+    body: int = 0  # the byte at which the rows begin
+
+
+@dataclass(frozen=True)
+class Piece:
+    source: Source
+    start: int  # a byte of the unpacked text, or a row of a Parquet file
+    content: pa.Buffer | pa.Table
+
+
+@dataclass(frozen=True)
+class Span:
+    """What one task reads: a byte range of plain text, some Parquet row groups, or a whole packed stream."""
+
+    source: Source
+    start: int
+    end: int | None = None  # None for a stream, which only one task can unpack
+    groups: tuple[int, ...] = ()
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it yields so many pieces that other tasks should parse them."""
+        if self.end is None:
+            return self.source.file.size > PIECE_BYTES // 8
+        return bool(self.groups) and self.end - self.start > 4 * PIECE_ROWS
+
+    def pieces(self, limit: int | None = None) -> Iterator[Piece]:
+        """`limit` makes the pieces of text smaller, for a first look."""
+        if self.groups:
+            return self._row_groups()
+        return self._stream(limit or PIECE_BYTES // 2) if self.end is None else self._range(self.end, limit)
+
+    def _row_groups(self) -> Iterator[Piece]:
+        layout, row = self.source.layout, self.start
+        names = list({layout.header[position] for position in layout.position.values()})
+        with self.source.file.open() as file:
+            reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            for batch in reader.iter_batches(PIECE_ROWS, self.groups, names, use_threads=False):
+                yield Piece(self.source, row, pa.Table.from_batches([batch]))
+                row += len(batch)
+
+    def _range(self, end: int, limit: int | None) -> Iterator[Piece]:
+        """A line belongs to the range in which it begins."""
+        with self.source.file.open() as file:
+            start = self.start if self.start == self.source.body else self._next_line(file, self.start)
+            end = self._next_line(file, min(end, start + limit) if limit else end)
+            file.seek(start)
+            if end > start:
+                yield Piece(self.source, start, pa.py_buffer(file.read(end - start)))
+
+    def _next_line(self, file: pa.NativeFile, at: int) -> int:
+        ahead = file.read_at(MAX_LINE_BYTES, at - 1)
+        _check_line(self.source.file, len(ahead.partition(b"\n")[0]))
+        return at + ahead.find(b"\n") if b"\n" in ahead else at - 1 + len(ahead)
+
+    def _stream(self, size: int) -> Iterator[Piece]:
+        log, start, rest = self.source.file, self.start, b""
+        with log.open() as file:
+            file.read(start)
+            while block := file.read(size):
+                text = rest + block
+                whole = text.rfind(b"\n") + 1
+                rest = text[whole:]
+                _check_line(log, len(rest))
+                if start + whole > max(MAX_EXPANSION * log.size, 4 * PIECE_BYTES):
+                    raise InputError(f"{log.name} unpacks to over {MAX_EXPANSION} times its size. Unpack it first.")
+                if whole:
+                    yield Piece(self.source, start, pa.py_buffer(text)[:whole])
+                start += whole
+        if rest:
+            yield Piece(self.source, start, pa.py_buffer(rest))
+
+
+def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal: str) -> Source:
+    with file.open() as stream:
+        if file.packing == "parquet":
+            return Source(number, file, layout_of(file.name, pq.ParquetFile(stream).schema_arrow.names, renames))
+        head = stream.read(2 * MAX_LINE_BYTES)
+    if b"\0" in head:
+        raise InputError(f"{file.name} is not UTF-8 text (UTF-16, or a workbook?). Save it as CSV in UTF-8.")
+    if not head.strip():
+        raise InputError(f"{file.name} is empty. Export it again, or leave it out.")
+    lines = head.splitlines(keepends=True)[: 2 * _HEADER_LINES]
+    _check_line(file, max(map(len, lines)))
+    text = [line.decode("utf-8-sig", errors="replace") for line in lines]
+    delimiter = _sniff_delimiter(file, text)
+    rows = [next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), []) for line in text[:_HEADER_LINES]]
+    at = max(range(len(rows)), key=lambda k: len(recognise(rows[k], renames)))  # below any title
+    layout = layout_of(file.name, rows[at], renames)
+    return Source(number, file, layout, delimiter, decimal, sum(map(len, lines[: at + 1])))
+
+
+def spans_of(source: Source) -> list[Span]:
+    file = source.file
+    if file.packing == "plain":
+        starts = range(source.body, file.size, PIECE_BYTES)
+        return [Span(source, start, min(start + PIECE_BYTES, file.size)) for start in starts]
+    if file.packing != "parquet":
+        return [Span(source, source.body)]
+    with file.open() as stream:
+        metadata = pq.ParquetFile(stream).metadata
+    spans, groups, start, end = [], [], 0, 0
+    for group in range(metadata.num_row_groups):
+        groups.append(group)
+        end += metadata.row_group(group).num_rows
+        if end - start >= 2 * PIECE_ROWS or group == metadata.num_row_groups - 1:
+            spans.append(Span(source, start, end, tuple(groups)))
+            groups, start = [], end
+    return spans
+
+
+def _sniff_delimiter(file: LogFile, lines: list[str]) -> str:
+    import duckdb  # only the driver needs it
+
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), encoding="utf-8")
+        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true, null_padding = true)"
+        try:
+            return database.execute(query, [str(sample)]).fetchall()[0][0]
+        except duckdb.Error:
+            raise InputError(f"{file.name} does not read as a table. Save it as CSV.") from None
+
+
+def _check_line(file: LogFile, length: int) -> None:
+    if length >= MAX_LINE_BYTES:
+        raise InputError(f"{file.name} has a line of {MAX_LINE_BYTES >> 20} MiB or more. Is it a CSV file?")

@@ -1,0 +1,48 @@
+"""`dataset.json`: what a data set holds."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from probid_ray.data.splits import Split
+
+Kind = Literal["simulated", "impressions", "trajectories", "steps"]
+
+
+class SimulatedMarket(BaseModel, frozen=True):
+    market: Literal["sparse", "dense"] = "sparse"
+    periods: int = 64
+    impressions: int = 500_000
+    seed: int = 0
+    opponents: Literal["mixed", "pacers", "planners"] = "mixed"
+
+
+class ReplayRules(BaseModel):
+    """The money constants of a data set that has impressions."""
+
+    reserve: float
+    stop_level: float  # a campaign with no more than this left stops bidding
+    centre: float  # mean price over mean p: the middle of the curves' grid
+
+
+class Contents(BaseModel):
+    """What the maker of a data set knows about it."""
+
+    kind: Kind
+    sources: list[str] = []
+    simulation: SimulatedMarket | None = None
+    steps: int  # T
+    rows_read: int
+    missing_features: list[str] = []
+    has_actions: bool = True
+    has_expected_conversions: bool = True
+    replay: ReplayRules | None = None
+
+
+class Manifest(Contents):
+    format: Literal[1] = 1
+    fingerprint: str
+    periods: int
+    advertisers: int
+    campaigns: dict[str, int]  # in each part of the split
+    split: Split

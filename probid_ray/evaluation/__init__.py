@@ -1,0 +1,1 @@
+"""Seeded episodes, their metrics, intervals and paired tests."""

@@ -1,0 +1,1 @@
+"""Each command as a Ray job. The only importer of Ray."""

@@ -1,0 +1,1 @@
+"""The market: traffic, the auction, replay, the oracle and the state features."""

@@ -1,0 +1,1 @@
+"""Bidders playing a market: replay, the live auction and simulated logs."""
