@@ -68,13 +68,21 @@ class Observation(Rows):
     last_expected: np.ndarray
 
 
-class Ledger:
+@dataclass(frozen=True)
+class Ledger(Rows):
     """The record of a batch of campaigns, written one step at a time."""
 
-    def __init__(self, budget: np.ndarray, length: int, stop_level: float) -> None:
-        self.budget, self.stop_level = budget, stop_level
-        self.steps = np.zeros((len(budget), length, len(STEP_FIELDS)))  # [B, T, 9]
-        self.spent, self.conversions, self.expected = np.zeros((3, len(budget)))
+    budget: np.ndarray  # [B]
+    stop_level: np.ndarray  # [B]
+    steps: np.ndarray  # [B, T, 9]  in the order of `STEP_FIELDS`
+    spent: np.ndarray  # [B]
+    conversions: np.ndarray  # [B]
+    expected: np.ndarray  # [B]
+
+    @classmethod
+    def empty(cls, budget: np.ndarray, length: int, stop_level: float) -> Self:
+        steps = np.zeros((len(budget), length, len(STEP_FIELDS)))
+        return cls(budget, np.full(len(budget), stop_level), steps, *np.zeros((3, len(budget))))
 
     @property
     def remaining(self) -> np.ndarray:
@@ -91,9 +99,9 @@ class Ledger:
         return Observation(
             step=np.full(len(self.budget), t),
             state=state_at(self.steps, self.remaining / self.budget, t),
-            spent=self.spent,
-            conversions=self.conversions,
-            expected=self.expected,
+            spent=self.spent.copy(),
+            conversions=self.conversions.copy(),
+            expected=self.expected.copy(),
             last_action=last[:, ACTION],
             last_cost=last[:, COST],
             last_conversions=last[:, CONVERSIONS],
@@ -110,11 +118,11 @@ class Ledger:
         step = self.steps[:, t]
         step[:, PRICE], step[:, BID], step[:, WINS:] = price, bid, outcome
         np.divide(bid, step[:, P], out=step[:, ACTION], where=step[:, P] > 0)
-        self.spent = np.minimum(self.spent + step[:, COST], self.budget)  # rounding cannot overspend
-        self.conversions = self.conversions + step[:, CONVERSIONS]
-        self.expected = self.expected + step[:, EXPECTED]
+        self.spent[:] = np.minimum(self.spent + step[:, COST], self.budget)  # rounding cannot overspend
+        self.conversions[:] += step[:, CONVERSIONS]
+        self.expected[:] += step[:, EXPECTED]
 
 
-def is_spent(remaining: np.ndarray, stop_level: float) -> np.ndarray:
+def is_spent(remaining: np.ndarray, stop_level: np.ndarray | float) -> np.ndarray:
     """Whether a campaign has stopped bidding for lack of money."""
     return remaining <= stop_level

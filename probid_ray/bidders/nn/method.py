@@ -1,0 +1,102 @@
+"""What a method gives the training loop, and what it gets from it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor, nn
+
+from probid_ray.bidders.base import Bidder
+from probid_ray.bidders.nn.scales import Scales
+from probid_ray.data.episodes import Episodes
+from probid_ray.market.campaigns import Rows
+
+Setting = dict[str, float]  # chosen on validation, and used only when bidding
+
+
+class Config(BaseModel):
+    """The loop's settings. A method's config adds its own, and its defaults are the `default` preset."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    steps: int = Field(6000, ge=1)
+    batch_size: int = Field(32, ge=1)  # episodes, over all workers
+    learning_rate: float = Field(3e-3, gt=0)
+    warmup: float = Field(0.05, ge=0, le=1)  # the share of the steps over which the rate rises
+    final_rate: float = Field(0.02, ge=0, le=1)  # the share of the rate that cosine decay leaves at the end
+    weight_decay: float = Field(0.01, ge=0)
+    gradient_norm: float = Field(1.0, gt=0)
+    validations: int = Field(8, ge=1)
+    validation_episodes: int = Field(768, ge=1)
+
+
+@dataclass(frozen=True)
+class Totals(Rows):
+    """A few numbers for each training episode. Every worker holds all of them."""
+
+    budget: np.ndarray
+    cap: np.ndarray
+    cost: np.ndarray
+    conversions: np.ndarray
+    expected: np.ndarray
+    length: np.ndarray  # T_i, its valid steps
+
+    @classmethod
+    def of(cls, episodes: Episodes) -> Self:
+        per_step = (episodes.cost, episodes.conversions, episodes.expected, episodes.valid)
+        return cls(episodes.campaigns.budget, episodes.campaigns.cap, *(x.sum(axis=1) for x in per_step))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One worker's rows of a global batch. Its means, summed over the workers, are the global means."""
+
+    examples: dict[str, Tensor]  # [b, T, ...]
+    valid: Tensor  # [b, T]
+    rows: np.ndarray  # [b]  their places in the global batch
+    lengths: np.ndarray  # [B]  valid steps of each episode of the global batch
+    progress: float  # the share of the training that is done
+    random: np.random.Generator  # the same on every worker
+
+    def mean(self, values: Tensor, steps: Tensor | None = None) -> Tensor:
+        """The mean of [b, T] over valid steps, or its unbiased estimate from [b, S] at uniform `steps`."""
+        valid = self.valid if steps is None else self.valid[:, steps]
+        count = int(self.lengths.sum()) * valid.shape[1] / self.valid.shape[1]
+        return values.where(valid, 0).sum() / count
+
+    def normal(self, *shape: int) -> Tensor:
+        """[b, *shape] noise that does not depend on how the batch is shared out."""
+        return self.tensor(self.random.standard_normal((len(self.lengths), *shape), np.float32)[self.rows])
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.valid.device, non_blocking=True)
+
+
+class Method(nn.Module, ABC):
+    config_type: ClassVar[type[Config]]
+    presets: ClassVar[dict[str, dict[str, Any]]]  # `quick` and `paper`, as changes to the defaults
+
+    def __init__(self, config: Any, scales: Scales) -> None:
+        super().__init__()
+        self.config, self.scales = config, scales
+
+    def sampling_weights(self, totals: Totals) -> np.ndarray:  # [E]
+        return totals.length.astype(float)
+
+    @abstractmethod
+    def examples(self, episodes: Episodes) -> dict[str, Tensor]:
+        """What `losses` needs of each episode, worked out once."""
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Named terms. `loss` is minimised; `imitation` picks the checkpoint where there is no replay."""
+
+    def settings(self) -> list[Setting]:
+        """The candidates for validation. The first serves where there is no replay."""
+        return [{}]
+
+    @abstractmethod
+    def bidder(self, setting: Setting) -> Bidder: ...

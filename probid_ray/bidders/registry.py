@@ -1,0 +1,21 @@
+"""The trainable methods. A new one is a `Method` subclass and a line here."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from probid_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from probid_ray.bidders.nn.method import Method
+
+METHODS = {
+    "pro-bid": "probid_ray.bidders.pro_bid.model:ProBid",
+    "dt": "probid_ray.bidders.dt:DecisionTransformer",
+}
+
+
+def method_named(name: str) -> "type[Method]":
+    if name not in METHODS:
+        raise InputError(f"There is no method {name}. Choose from: {', '.join(METHODS)}.")
+    module, _, attribute = METHODS[name].partition(":")
+    return getattr(importlib.import_module(module), attribute)

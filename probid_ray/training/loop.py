@@ -1,0 +1,119 @@
+"""The training loop that every method shares. It runs alone, or as one of Ray Train's workers."""
+
+import math
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from probid_ray import __version__, storage
+from probid_ray.bidders import runs
+from probid_ray.bidders.nn.method import Config
+from probid_ray.bidders.registry import method_named
+from probid_ray.bidders.runs import Run, RunManifest, Validated
+from probid_ray.market.draws import key_of
+from probid_ray.training import checkpoint
+from probid_ray.training.batches import Sampler, Shard
+from probid_ray.training.checkpoint import Checkpoint
+from probid_ray.training.judge import Judge
+from probid_ray.training.monitor import PROGRESS, Monitor
+from probid_ray.training.task import Task
+from probid_ray.training.team import Team
+
+
+def learning_rate(config: Config, step: int) -> float:
+    """A linear rise, then cosine decay. Steps count from 1."""
+    rise = min(1.0, step / max(config.warmup * config.steps, 1))
+    decay = 0.5 * (1 + math.cos(math.pi * (step - 1) / config.steps))
+    return config.learning_rate * rise * (config.final_rate + (1 - config.final_rate) * decay)
+
+
+class Trainer:
+    """Every worker of a team builds one, on its own shard. The first validates and writes."""
+
+    def __init__(self, task: Task, out: str, shard: Shard | None = None, device: torch.device | str = "cpu") -> None:
+        self.task, self.out, self.team = task, out, Team()
+        self.sampler = Sampler(shard or Shard.read(task.data, task.data.select("train")), self.team)
+        torch.manual_seed(task.seed)
+        self.model = method_named(task.method)(task.config, self.sampler.scales(task.data)).to(device)
+        self.sampler.serve(self.model)
+        self.optimizer = torch.optim.AdamW(
+            self.model.parameters(), betas=(0.9, 0.98), weight_decay=task.config.weight_decay, fused=True
+        )
+        self.checkpoint = Checkpoint(self.model, self.optimizer)
+        self.checkpoint.restore(out)
+
+    def update(self, step: int) -> dict[str, Tensor]:
+        config, seed = self.task.config, self.task.seed
+        torch.default_generator.manual_seed(int(key_of(seed, step, self.team.rank)))  # for dropout
+        terms = self.model.losses(self.sampler.draw(config.batch_size, seed, step, (step - 1) / config.steps))
+        self.optimizer.zero_grad()
+        terms["loss"].backward()
+        learning = [parameter for parameter in self.optimizer.param_groups[0]["params"] if parameter.grad is not None]
+        self.team.add_up([parameter.grad for parameter in learning])
+        norm = torch.nn.utils.clip_grad_norm_(learning, config.gradient_norm, foreach=True)
+        self.optimizer.param_groups[0]["lr"] = learning_rate(config, step)
+        self.optimizer.step()
+        return terms | {"gradient_norm": norm / self.team.size}
+
+    def train(self) -> Iterator[Validated]:
+        """The first worker yields each validation as it is made, and writes the run at the end."""
+        config, monitor = self.task.config, Monitor(self.out, self.team)
+        judge = None if self.team.rank else Judge(self.task, self.model)
+        stops = {math.ceil(config.steps * (k + 1) / config.validations) for k in range(config.validations)}
+        for step in range(self.checkpoint.step + 1, config.steps + 1):
+            monitor.record(step, self.update(step), flush=step in stops)
+            if judge and step in stops:
+                self.model.eval()
+                self.checkpoint.add(validated := judge(step))
+                self.model.train()
+                if judge.by != "last":
+                    monitor.note(step, {f"validation/{judge.by}": validated.merit * (1 if judge.by == "score" else -1)})
+                monitor.save_curves(step)
+                self.checkpoint.save(self.out)
+                yield validated
+        if judge:
+            self._finish(judge)
+
+    def _finish(self, judge: Judge) -> None:
+        task, data, best = self.task, self.task.data, self.checkpoint.best
+        seen = np.concatenate([data.digest[self.sampler.position], judge.data.digest[judge.chosen]])
+        storage.write_table(storage.join(self.out, runs.TRAINED_ON), pa.table({"digest": seen}))
+        storage.write_bytes(storage.join(self.out, runs.WEIGHTS), safetensors.torch.save(self.checkpoint.best_weights))
+        manifest = RunManifest(
+            method=task.method,
+            config=task.config.model_dump(),
+            seed=task.seed,
+            versions={"probid-ray": __version__} | {name: version(name) for name in ("torch", "numpy")},
+            data=data.location,
+            data_fingerprint=data.manifest.fingerprint,
+            data_is_simulated=data.manifest.simulation is not None,
+            missing_features=data.manifest.missing_features,
+            scales=self.model.scales,
+            episodes=len(self.sampler.position),
+            effective_episodes=self.sampler.effective_episodes,
+            chosen=best,
+            chosen_by=judge.by,
+            why=judge.why(best),
+            history=self.checkpoint.history,
+        )
+        storage.write_json(storage.join(self.out, runs.MANIFEST), manifest.model_dump())
+        for name in (checkpoint.FILE, PROGRESS):
+            storage.remove(storage.join(self.out, name))
+
+
+def is_finished(out: str) -> bool:
+    return storage.exists(storage.join(out, runs.MANIFEST))
+
+
+def train(task: Task, out: str, device: torch.device | str = "cpu") -> Run:
+    """Train in this process, without Ray. Repeating the call resumes it."""
+    out = storage.absolute(out)
+    with storage.claim(out, task.request):
+        if not is_finished(out):
+            list(Trainer(task, out, device=device).train())
+    return Run.open(out)
