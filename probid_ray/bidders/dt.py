@@ -17,9 +17,19 @@ class DecisionTransformer(SequenceMethod):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "quick": {"steps": 3000, "validations": 4},
         "paper": {
-            **{"layers": 3, "heads": 1, "width": 64, "feed_forward": 512, "dropout": 0.1, "fused": False},
-            **{"steps": 10_000, "batch_size": 32, "learning_rate": 1e-4, "warmup": 0.1, "final_rate": 1.0},
-            **{"weight_decay": 1e-4, "gradient_norm": 0.25},
+            "layers": 3,
+            "heads": 1,
+            "width": 64,
+            "feed_forward": 512,
+            "dropout": 0.1,
+            "fused": False,
+            "steps": 10_000,
+            "batch_size": 32,
+            "learning_rate": 1e-4,
+            "warmup": 0.1,
+            "final_rate": 1.0,
+            "weight_decay": 1e-4,
+            "gradient_norm": 0.25,
         },
     }
 

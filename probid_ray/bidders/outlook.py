@@ -25,7 +25,10 @@ class Outlook:
 
     @classmethod
     def fit(
-        cls, past: Iterable[tuple[Campaigns, Curves]], centre: float, groupings: Sequence[Grouping] = ("market",)
+        cls,
+        past: Iterable[tuple[Campaigns, Curves]],
+        centre: float,
+        groupings: Sequence[Grouping] = ("market",),
     ) -> list[Self]:
         """One outlook for each grouping, from a single pass over the past."""
         sums: dict[Grouping, dict[str | None, _Sums]] = {by: defaultdict(_Sums) for by in groupings}

@@ -46,7 +46,10 @@ class Seat:
         self._history: tuple[list[np.ndarray], ...] = ([], [], [], [], [])
         category = campaigns.category[row]
         agent.budget = agent.remaining_budget = float(campaigns.budget[row])
-        agent.cpa, agent.category = float(campaigns.cap[row]), int(category) if category.isdecimal() else category
+        agent.cpa, agent.category = (
+            float(campaigns.cap[row]),
+            int(category) if category.isdecimal() else category,
+        )
         with strategy.blamed("failed in reset()"):
             agent.reset()
 
@@ -63,7 +66,14 @@ class Seat:
             )
         return bids.clip(min=0)
 
-    def record(self, p: np.ndarray, sigma: np.ndarray, bids: np.ndarray, result: dict[str, np.ndarray], price: np.ndarray) -> None:
+    def record(
+        self,
+        p: np.ndarray,
+        sigma: np.ndarray,
+        bids: np.ndarray,
+        result: dict[str, np.ndarray],
+        price: np.ndarray,
+    ) -> None:
         def columns(*arrays: np.ndarray) -> np.ndarray:
             return np.array(arrays, float).T
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from probid_ray.data.splits import Split
 
@@ -11,9 +11,9 @@ Kind = Literal["simulated", "impressions", "trajectories", "steps"]
 
 class SimulatedMarket(BaseModel, frozen=True):
     market: Literal["sparse", "dense"] = "sparse"
-    periods: int = 64
-    impressions: int = 500_000
-    seed: int = 0
+    periods: int = Field(64, ge=1, le=100_000)
+    impressions: int = Field(500_000, ge=100, le=50_000_000)
+    seed: int = Field(0, ge=0)
     opponents: Literal["mixed", "pacers", "planners"] = "mixed"
 
 

@@ -12,8 +12,14 @@ class Workers(Protocol):
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
         """Results come in the order of the items."""
 
+
+class StreamingWorkers(Workers, Protocol):
     def map_expanded(
-        self, expand: Callable[[Item], Iterable[Piece]], work: Callable[[Piece], Result], items: Sequence[Item], label: str
+        self,
+        expand: Callable[[Item], Iterable[Piece]],
+        work: Callable[[Piece], Result],
+        items: Sequence[Item],
+        label: str,
     ) -> list[Result]:
         """One worker expands an item while others work on its pieces. Results come in any order."""
 
@@ -23,6 +29,10 @@ class InProcess:
         return [work(item) for item in items]
 
     def map_expanded(
-        self, expand: Callable[[Item], Iterable[Piece]], work: Callable[[Piece], Result], items: Sequence[Item], label: str
+        self,
+        expand: Callable[[Item], Iterable[Piece]],
+        work: Callable[[Piece], Result],
+        items: Sequence[Item],
+        label: str,
     ) -> list[Result]:
         return [work(piece) for item in items for piece in expand(item)]

@@ -71,7 +71,12 @@ def finish(root: str, contents: Contents, parts: Sequence[Written], test_periods
     assigned, split = split_campaigns(campaigns, test_periods)
 
     table = campaigns_to_table(campaigns, labels.whole_columns(campaigns))
-    for name, values in {"split": assigned, "part": written.part, "row": written.row, "digest": written.digest}.items():
+    for name, values in {
+        "split": assigned,
+        "part": written.part,
+        "row": written.row,
+        "digest": written.digest,
+    }.items():
         table = table.append_column(name, pa.array(values))
     storage.write_table(storage.join(root, "campaigns.parquet"), table)
 

@@ -48,8 +48,8 @@ class Baselines:
             return [Lp(*choice) for choice in product(self.outlooks, (1.0, 0.95, 0.9, 1.05))]
         if name == "online-lp":
             return [OnlineLp(*choice) for choice in product(self.outlooks, (1.5, 1.25, 1.1, 2.0))]
-        budget_gains = [Gains(*gains) for gains in product((2.0, 1.0, 4.0, 8.0), (0.1, 0.0, 0.4), (0.0, 2.0))]
-        cap_gains = [Gains(*gains) for gains in product((1.0, 3.0), (0.3, 1.0))]
+        budget_gains = [Gains(*gains) for gains in product((1.0, 0.5, 2.0, 4.0), (0.0, 0.03, 0.2), (0.0, 2.0))]
+        cap_gains = [Gains(*gains) for gains in product((1.0, 0.3, 3.0), (0.3, 0.1, 1.0))]
         return [PidPacer(self.outlooks[0], *gains) for gains in product(budget_gains, cap_gains)]
 
 

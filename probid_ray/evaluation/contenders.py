@@ -36,7 +36,11 @@ class Contender:
     @property
     def identity(self) -> object:
         """Changes when a run folder is trained again."""
-        return self.source.manifest.model_dump(include={"config", "seed", "chosen", "data_fingerprint"}) if isinstance(self.source, Run) else self.about
+        return (
+            self.source.manifest.model_dump(include={"config", "seed", "chosen", "data_fingerprint"})
+            if isinstance(self.source, Run)
+            else self.about
+        )
 
 
 def find_contenders(names: Mapping[str, str], dataset: Dataset, chosen: np.ndarray) -> list[Contender]:
@@ -58,14 +62,18 @@ def find_contenders(names: Mapping[str, str], dataset: Dataset, chosen: np.ndarr
 def _find(label: str, name: str, dataset: Dataset, chosen: np.ndarray) -> Contender:
     manifest = dataset.manifest
     if name == "oracle":
-        return Contender(label, "oracle", "Sees the whole period in advance, and holds the best multiplier for its replay.")
+        return Contender(
+            label, "oracle", "Sees the whole period in advance, and holds the best multiplier for its replay."
+        )
     if name == "logged":
         if not manifest.has_actions:
             raise InputError(f"{dataset.location} holds no logged bids, so `logged` cannot be replayed.")
         return Contender(label, "logged", "The logged multipliers, played again without feedback.")
     if name == "logging-policy":
         if manifest.simulation is None:
-            raise InputError("logging-policy is known only for simulated data. `logged` replays the logged multipliers.")
+            raise InputError(
+                "logging-policy is known only for simulated data. `logged` replays the logged multipliers."
+            )
         return Contender(label, opponents_of(manifest.simulation), "Each campaign's own logging policy, playing again.")
     if name == "pacing-rule":
         return Contender(label, PacingRule(manifest.steps), "AuctionNet's pacing rule. It ignores the cap.")
@@ -105,8 +113,12 @@ def _trained(label: str, run: Run, dataset: Dataset, chosen: np.ndarray) -> Cont
     }
     for what, shift in shifts.items():
         if abs(shift) > _OTHER_SCALE:
-            warnings += (f"{label} was trained on a market of another scale: {what} here are {math.exp(shift):.2g} times those.",)
-    about = f"{manifest.method}, training seed {manifest.seed}, trained on {manifest.episodes:,} episodes. {manifest.why}"
+            warnings += (
+                f"{label} was trained on a market of another scale: {what} here are {math.exp(shift):.2g} times those.",
+            )
+    about = (
+        f"{manifest.method}, training seed {manifest.seed}, trained on {manifest.episodes:,} episodes. {manifest.why}"
+    )
     return Contender(label, run, about, warnings)
 
 

@@ -103,13 +103,24 @@ class Player:
 
 class _Unit:
     def __init__(self, player: Player, chosen: np.ndarray) -> None:
-        self.dataset, self.protocol, self.rivals, self.chosen = player.dataset, player.protocol, player.rivals, chosen
+        self.dataset, self.protocol, self.rivals, self.chosen = (
+            player.dataset,
+            player.protocol,
+            player.rivals,
+            chosen,
+        )
         self.campaigns = self.dataset.campaigns[chosen]
         scale = np.float32(self.protocol.price_scale)
         self.markets = [replace(market, price=market.price * scale) for market in self.dataset.impressions(chosen)]
-        ratios, campaigns = np.array(self.protocol.budgets), zip(self.campaigns.budget, self.campaigns.cap, strict=True)
+        ratios, campaigns = (
+            np.array(self.protocol.budgets),
+            zip(self.campaigns.budget, self.campaigns.cap, strict=True),
+        )
         self._hindsight = np.array(
-            [hindsight(market, budget * ratios, cap) for market, (budget, cap) in zip(self.markets, campaigns, strict=True)]
+            [
+                hindsight(market, budget * ratios, cap)
+                for market, (budget, cap) in zip(self.markets, campaigns, strict=True)
+            ]
         )  # [C, 2, budgets]
 
     def oracle(self, plays: Plays) -> np.ndarray:

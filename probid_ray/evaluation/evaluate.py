@@ -40,7 +40,9 @@ class Evaluation:
         if not names:
             raise InputError("Name at least one bidder.")
         if not len(chosen := dataset.select(protocol.split)):
-            raise InputError(f"{dataset.location} has no {protocol.split} campaigns. Choose another --split, such as all.")
+            raise InputError(
+                f"{dataset.location} has no {protocol.split} campaigns. Choose another --split, such as all."
+            )
         protocol = protocol.model_copy(update={"budgets": tuple(sorted(set(protocol.budgets)))})
         rivals = _rivals(dataset, protocol, chosen) if protocol.auction == "live" else None
         return cls(Player(dataset, find_contenders(names, dataset, chosen), protocol, rivals), chosen)
@@ -49,13 +51,20 @@ class Evaluation:
     def request(self) -> dict[str, Any]:
         player = self.player
         bidders = [[one.label, one.identity] for one in player.contenders]
-        return {"command": "evaluate", "data": player.dataset.manifest.fingerprint, "bidders": bidders, **player.protocol.model_dump()}
+        return {
+            "command": "evaluate",
+            "data": player.dataset.manifest.fingerprint,
+            "bidders": bidders,
+            **player.protocol.model_dump(),
+        }
 
     def run(self, out: str, pool: Pool = in_process) -> Results:
         """Writes `episodes.parquet`. Finished units are kept until then, so a repeat plays only the rest."""
         scratch, units = storage.join(out, "_units"), units_of(self.player.dataset, self.chosen)
         files = [storage.join(scratch, f"{number}.parquet") for number in range(len(units))]
-        for number, table in pool(self.player, {k: unit for k, unit in enumerate(units) if not storage.exists(files[k])}):
+        for number, table in pool(
+            self.player, {k: unit for k, unit in enumerate(units) if not storage.exists(files[k])}
+        ):
             storage.write_table(files[number], table)
 
         tables, count = [storage.read_table(file) for file in files], len(self.player.contenders)

@@ -39,7 +39,7 @@ class Results(BaseModel):
     warnings: list[str]
     summary: list[Summary]
     paired: list[Paired]
-    pacing: Pacing | None
+    pacing: Pacing
 
     def at(self, budget_ratio: float) -> list[Summary]:
         """Best first."""

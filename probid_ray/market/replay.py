@@ -56,7 +56,11 @@ class ReplayIndex:
             lucky_ratio.append(campaign.ratio[luck.impression])
             kept_above.append(luck.kept_above)
         self._shape = (seeds, self.traffic.shape[1])
-        self._luck = (np.concatenate(counts).cumsum(), np.concatenate(lucky_ratio), np.concatenate(kept_above))
+        self._luck = (
+            np.concatenate(counts).cumsum(),
+            np.concatenate(lucky_ratio),
+            np.concatenate(kept_above),
+        )
 
     def step(
         self, t: int, campaign: np.ndarray, seed: np.ndarray, multiplier: np.ndarray, remaining: np.ndarray

@@ -66,12 +66,21 @@ class LiveMarket:
             seen = ledger.open(t, volume, np.tile(p.sum(axis=1) / count, len(lucks)))
             active, remaining = ledger.active.reshape(shape), ledger.remaining.reshape(shape)
             multiplier = (multipliers(bidder, seen).reshape(shape) * active).astype(np.float32)
-            price, bid, outcome, bids = np.zeros(shape), np.zeros(shape), np.zeros((*shape, 4)), np.empty_like(p)
+            price, bid, outcome, bids = (
+                np.zeros(shape),
+                np.zeros(shape),
+                np.zeros((*shape, 4)),
+                np.empty_like(p),
+            )
             for w, luck in enumerate(lucks):
                 np.multiply(multiplier[w, :, None], p, out=bids)
                 sell = partial(run_auction, bids, p, remaining[w], self.rules.reserve, key_of(self.key, luck, t))
                 sales = host(Round(w, t, remaining[w], active[w], p, bids), sell)
-                price[w], bid[w], outcome[w] = sales.price[-1].sum() / count, bids.sum(axis=1) / count, sales.outcome
+                price[w], bid[w], outcome[w] = (
+                    sales.price[-1].sum() / count,
+                    bids.sum(axis=1) / count,
+                    sales.outcome,
+                )
             ledger.close(t, price.ravel(), bid.ravel(), outcome.reshape(-1, 4))
         return ledger
 

@@ -53,4 +53,7 @@ def _rows(campaigns: Campaigns, now: Round, sales: Sales) -> pa.Table:
         "leastWinningCost": sales.price[-1][:, None],
         "isEnd": ~now.active | (now.t == STEPS - 1),
     }
-    return pa.table([np.broadcast_to(columns[name], now.p.T.shape).astype(float, order="C").ravel() for name in COLUMNS], _SCHEMA.names)
+    return pa.table(
+        [np.broadcast_to(columns[name], now.p.T.shape).astype(float, order="C").ravel() for name in COLUMNS],
+        _SCHEMA.names,
+    )

@@ -80,9 +80,15 @@ def replay_strategy(strategy: Strategy, markets: list[Impressions], plays: Plays
             if ledger.active[0] and volume:
                 bids = seat.bids(t, p, sigma, ledger.remaining[0])
                 won, converted, outcome = replay_step(market, luck, plays.seed[b], t, bids, ledger.remaining[0])
-                result = {"xi": won, "adSlot": won, "cost": won * price, "isExposed": won, "conversionAction": converted}
+                result = {
+                    "xi": won,
+                    "adSlot": won,
+                    "cost": won * price,
+                    "isExposed": won,
+                    "conversionAction": converted,
+                }
                 seat.record(p, sigma, bids, result, price)
                 bid_mean = bids.mean()
             ledger.close(t, price_mean, np.array([bid_mean]), outcome[None])
-        
+
     return Ledger.concatenate(ledgers)

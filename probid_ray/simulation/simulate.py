@@ -38,13 +38,19 @@ def opponents_of(spec: SimulatedMarket) -> Opponents:
 def campaigns_of(spec: SimulatedMarket, period: int) -> Campaigns:
     """Budgets scale with the traffic."""
     number = np.arange(auctionnet.ADVERTISERS)
-    names = (np.full_like(number, period), number, number // (auctionnet.ADVERTISERS // auctionnet.CATEGORIES))
+    names = (
+        np.full_like(number, period),
+        number,
+        number // (auctionnet.ADVERTISERS // auctionnet.CATEGORIES),
+    )
     budget = auctionnet.BUDGETS[spec.market] * spec.impressions / auctionnet.IMPRESSIONS
     period_name, advertiser, category = (name.astype(str).astype(object) for name in names)
     return Campaigns(period_name, advertiser, category, budget, auctionnet.CAPS[spec.market])
 
 
-def simulate_period(spec: SimulatedMarket, period: int, raw: str | None = None) -> tuple[DrawnTraffic, np.ndarray, Ledger]:
+def simulate_period(
+    spec: SimulatedMarket, period: int, raw: str | None = None
+) -> tuple[DrawnTraffic, np.ndarray, Ledger]:
     """A period's traffic, its least winning costs [N] and its record. `raw` is a file for its full log."""
     campaigns, key = campaigns_of(spec, period), key_of(spec.seed, period)
     traffic = draw_traffic(key, auctionnet.MEAN_P[spec.market], spec.impressions)
@@ -72,7 +78,13 @@ def simulate(spec: SimulatedMarket, out: str, raw: RawFormat | None = None, work
         if not storage.exists(storage.join(out, "dataset.json")):
             written = workers.map(partial(_store_period, spec, out, raw), range(spec.periods), "Simulating")
             rows = spec.periods * spec.impressions * auctionnet.ADVERTISERS
-            contents = Contents(kind="simulated", simulation=spec, steps=auctionnet.STEPS, rows_read=rows, replay=rules_of(spec))
+            contents = Contents(
+                kind="simulated",
+                simulation=spec,
+                steps=auctionnet.STEPS,
+                rows_read=rows,
+                replay=rules_of(spec),
+            )
             writer.finish(out, contents, written)
     return Dataset(out)
 

@@ -71,6 +71,9 @@ class Batch:
         """[b, *shape] noise that does not depend on how the batch is shared out."""
         return self.tensor(self.random.standard_normal((len(self.lengths), *shape), np.float32)[self.rows])
 
+    def uniform(self, *shape: int) -> Tensor:
+        return self.tensor(self.random.random((len(self.lengths), *shape), np.float32)[self.rows])
+
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.valid.device, non_blocking=True)
 

@@ -2,12 +2,15 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from probid_ray.bidders.nn.sequence import SequenceConfig
 
 
 class ProBidConfig(SequenceConfig):
+    batch_size: int = Field(16, ge=1)
+    target_scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
+
     # Constraint-decoupled Pareto representation (Sec. 3.1)
     cdpr: bool = True  # false is Table 3's "w/o CDPR": no cost stream, and uniform sampling
     value: Literal["expected", "realised"] = "expected"  # what R_t counts
@@ -17,14 +20,15 @@ class ProBidConfig(SequenceConfig):
 
     # Counterfactual regret optimisation (Sec. 3.2)
     cro: bool = True  # false is Table 3's "w/o CRO": no predictor and no regret
-    predictor_sees_to_go: bool = False  # true is Eq. 16 as printed, where R_t and C_t give the answer away
+    predictor: Literal["held", "blind", "printed"] = "held"  # see predictors.py
+    budget_range: float = Field(2.0, ge=1)  # `held` judges actions at budgets up to this factor off the logged
     penalty_exponent: float = Field(2.0, ge=1)  # γ, Eq. 18
     counterfactuals: int = Field(8, ge=1)  # K, Eq. 20
     temperature: float = Field(0.02, gt=0)  # τ, Eq. 21, in units of budget / cap
-    regret_weight: float = Field(3.0, ge=0)  # α, Eq. 23
+    regret_weight: float = Field(100.0, ge=0)  # α, Eq. 23
     predictor_weight: float = Field(10.0, ge=0)  # β, Eq. 23
     entropy_weight: float = Field(0.1, ge=0, lt=1)  # η, Eq. 23; from 1 up, σ would grow without end
-    widest_sample: float = Field(0.15, gt=0)  # the largest σ of the counterfactuals, in log(λ / cap)
+    widest_sample: float = Field(0.3, gt=0)  # the largest σ of the counterfactuals, in log(λ / cap)
     regret_after: float = Field(0.25, ge=0, le=1)  # the share of the training that warms the predictor up
     regret_steps: float = Field(0.25, gt=0, le=1)  # the share of a day's steps that each batch examines
 
@@ -32,9 +36,21 @@ class ProBidConfig(SequenceConfig):
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"steps": 2000, "validations": 4},
     "paper": {
-        **{"layers": 8, "heads": 16, "width": 512, "feed_forward": 1024, "fused": False},
-        **{"steps": 200_000, "batch_size": 128, "learning_rate": 1e-5, "warmup": 0.0, "final_rate": 1.0},
-        **{"value": "realised", "frontier": "absolute", "target_scales": (1.0,), "regret_steps": 1.0},
+        "layers": 8,
+        "heads": 16,
+        "width": 512,
+        "feed_forward": 1024,
+        "fused": False,
+        "steps": 200_000,
+        "batch_size": 128,
+        "learning_rate": 1e-5,
+        "warmup": 0.0,
+        "final_rate": 1.0,
+        "predictor": "blind",
+        "value": "realised",
+        "frontier": "absolute",
+        "target_scales": (1.0,),
+        "regret_steps": 1.0,
         "validations": 40,
     },
 }

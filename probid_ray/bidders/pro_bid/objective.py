@@ -22,13 +22,20 @@ def prediction_error(forecast: Tensor, outcome: Tensor) -> Tensor:
     return (forecast - outcome).square().sum(dim=-1)
 
 
+def poisson_deviance(log_forecast: Tensor, outcome: Tensor) -> Tensor:
+    """Eq. 17 for single steps, whose outcomes span orders of magnitude. Its minimum is still the mean."""
+    return (log_forecast.exp() - outcome + torch.xlogy(outcome, outcome) - outcome * log_forecast).sum(dim=-1)
+
+
 def utility(
     history: Tensor,  # [..., 2]  H_t: value and cost before step t
     forecast: Tensor,  # [..., 2]  from step t on. The paper starts at t + 1, which loses step t
     penalty_exponent: float,  # γ
 ) -> Tensor:
-    """Eqs. 18-19: U = min((ρ_tgt / ρ)^γ, 1) · R_total."""
-    value, cost = (history + forecast.clamp(min=0)).unbind(dim=-1)
+    """Eqs. 18-19: U = min((ρ_tgt / ρ)^γ, 1) · R_total, for as much of the forecast as the budget pays for."""
+    forecast = forecast.clamp(min=0)
+    affordable = ((1 - history[..., 1:]) / forecast[..., 1:].clamp(min=1e-6)).clamp(0, 1)
+    value, cost = (history + affordable * forecast).unbind(dim=-1)
     return (value / cost.clamp(min=1e-6)).clamp(max=1) ** penalty_exponent * value
 
 

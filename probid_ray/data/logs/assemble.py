@@ -49,7 +49,9 @@ class Assembler:
         cell = part.owner[share] * self.contents.steps + rows.pop("step") - self.first_step
         if self.contents.kind != "impressions":
             self._refuse_repeats(part, cell, share)
-        grid = {key: self._on_grid(part, cell, values) for key, values in (rows | {"logged": np.ones(len(cell))}).items()}
+        grid = {
+            key: self._on_grid(part, cell, values) for key, values in (rows | {"logged": np.ones(len(cell))}).items()
+        }
 
         if self.contents.kind == "trajectories":
             episodes = _from_trajectories(part.campaigns, grid)

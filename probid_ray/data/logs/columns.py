@@ -50,7 +50,11 @@ OPTIONAL: dict[LogKind, dict[str, Type]] = {
     },
 }
 TYPES = {kind: REQUIRED[kind] | OPTIONAL[kind] for kind in REQUIRED}
-DESCRIPTIONS = {"impressions": "an impression log", "trajectories": "a trajectory log", "steps": "a step table"}
+DESCRIPTIONS = {
+    "impressions": "an impression log",
+    "trajectories": "a trajectory log",
+    "steps": "a step table",
+}
 
 
 def _plain(name: str) -> str:
@@ -103,7 +107,10 @@ def layout_of(file: str, header: Sequence[str], renames: Mapping[str, str]) -> L
     kind = max(TYPES, key=fit)
     required = REQUIRED[kind] | (OUTCOMES if kind == "impressions" and OUTCOMES.keys() & found else {})
     if missing := [name for name in required if name not in found]:
-        names = ", ".join(f"{name} (or {_AUCTIONNET_NAMES[name]})" if name in _CAMPAIGN.keys() & _AUCTIONNET_NAMES else name for name in missing)
+        names = ", ".join(
+            f"{name} (or {_AUCTIONNET_NAMES[name]})" if name in _CAMPAIGN.keys() & _AUCTIONNET_NAMES else name
+            for name in missing
+        )
         raise InputError(
             f"{file} is missing the column {names}, which {DESCRIPTIONS[kind]} needs. {shown} "
             f"If it has another name there, pass --column {missing[0]}=NAME."

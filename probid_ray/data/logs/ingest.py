@@ -1,4 +1,4 @@
-"""Ingestion from end to end. It runs in one process, or on any `Workers`."""
+"""Ingestion from end to end. It runs in one process, or on any `StreamingWorkers`."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from probid_ray.data.logs.sources import Source, Span, open_source, spans_of
 from probid_ray.data.logs.spill import Shares, check_constant, spill
 from probid_ray.data.manifest import Contents, ReplayRules
 from probid_ray.data.splits import split_campaigns
-from probid_ray.data.workers import InProcess, Workers
+from probid_ray.data.workers import InProcess, StreamingWorkers
 from probid_ray.errors import InputError
 from probid_ray.market.campaigns import Campaigns
 from probid_ray.market.state import FEATURES
@@ -48,15 +48,24 @@ class Logs:
             changed = storage.info(source.file.location).mtime_ns
             return [source.file.name, source.file.size, changed, source.layout.position, source.decimal]
 
-        return {"command": "ingest", "logs": list(map(identity, self.sources)), "test_periods": self.test_periods}
+        return {
+            "command": "ingest",
+            "logs": list(map(identity, self.sources)),
+            "test_periods": self.test_periods,
+        }
 
 
 def open_logs(
-    paths: Sequence[str], test_periods: Sequence[str] = (), columns: Sequence[str] = (), decimal_comma: bool = False
+    paths: Sequence[str],
+    test_periods: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    decimal_comma: bool = False,
 ) -> Logs:
     """Check all that can be checked in a moment."""
     renames = parse_renames(columns)
     sources = [open_source(k, file, renames, "," if decimal_comma else ".") for k, file in enumerate(find_files(paths))]
+    if not sources:
+        raise InputError("Name at least one log file or folder.")
     first = sources[0]
     spans, beginnings = [], {}
     for source in sources:
@@ -70,7 +79,12 @@ def open_logs(
         piece = next(mine[0].pieces(_FIRST_LOOK_BYTES // len(sources) + (1 << 16)), None) if mine else None
         if piece is None or (parsed := parse(piece)) is None:
             raise InputError(f"{source.file.name} has a header but no rows. Export it again, or leave it out.")
-        rows = repr([np.array(parsed.names[k])[v[:200]].tolist() if k in parsed.names else v[:200].tolist() for k, v in parsed.columns.items()])
+        rows = repr(
+            [
+                np.array(parsed.names[k])[v[:200]].tolist() if k in parsed.names else v[:200].tolist()
+                for k, v in parsed.columns.items()
+            ]
+        )
         twin = beginnings.setdefault(hashlib.blake2b(rows.encode()).digest(), source)
         if twin is not source:
             raise InputError(
@@ -81,7 +95,7 @@ def open_logs(
     return Logs(sources, spans, list(test_periods))
 
 
-def ingest(logs: Logs, out: str, workers: Workers | None = None) -> Dataset:
+def ingest(logs: Logs, out: str, workers: StreamingWorkers | None = None) -> Dataset:
     out, workers = storage.absolute(out), workers or InProcess()
     scratch = storage.join(out, "_scratch")
     with storage.claim(out, logs.request):
@@ -91,7 +105,7 @@ def ingest(logs: Logs, out: str, workers: Workers | None = None) -> Dataset:
     return Dataset(out)
 
 
-def _ingest(logs: Logs, out: str, scratch: str, workers: Workers) -> None:
+def _ingest(logs: Logs, out: str, scratch: str, workers: StreamingWorkers) -> None:
     short, long = ([span for span in logs.spans if span.is_long == flag] for flag in (False, True))
     spilled = workers.map(partial(_spill_span, scratch=scratch), short, "Reading")
     streamed = workers.map_expanded(Span.pieces, partial(spill, scratch=scratch), long, "Unpacking")
@@ -106,7 +120,10 @@ def _ingest(logs: Logs, out: str, scratch: str, workers: Workers) -> None:
     assembled = workers.map(assembler, parts, "Assembling")
 
     if contents.replay:
-        most, least = max(x.most_left_when_done for x in assembled), min(x.least_left_when_bidding for x in assembled)
+        most, least = (
+            max(x.most_left_when_done for x in assembled),
+            min(x.least_left_when_bidding for x in assembled),
+        )
         contents.replay.stop_level = float(most if most < least else 0)
     writer.finish(out, contents, [x.written for x in assembled], logs.test_periods)
 
@@ -117,7 +134,13 @@ def _spill_span(span: Span, scratch: str) -> list[Shares | None]:
 
 def _partition(logs: Logs, shares: Shares) -> list[Part]:
     """Consecutive campaigns, in the order in which every piece holds them, of bounded size."""
-    keys = list(zip(map(labels.natural, shares.campaigns.period), map(labels.natural, shares.campaigns.advertiser), strict=True))
+    keys = list(
+        zip(
+            map(labels.natural, shares.campaigns.period),
+            map(labels.natural, shares.campaigns.advertiser),
+            strict=True,
+        )
+    )
     number = {key: k for k, key in enumerate(sorted(set(keys)))}
     owner = np.array([number[key] for key in keys])
     order = np.lexsort((shares.piece, shares.source, owner))

@@ -91,7 +91,10 @@ class _Cells:
 
     def states(self, column: pa.Array) -> np.ndarray:
         """The text is a tuple of numbers, some of which NumPy 2 writes as `np.float64(0.5)`."""
-        cause, fix = f"must hold {len(FEATURES)} finite numbers, none below 0", "Export the trajectories again."
+        cause, fix = (
+            f"must hold {len(FEATURES)} finite numbers, none below 0",
+            "Export the trajectories again.",
+        )
         entries = pc.split_pattern(column, ",")
         if (wrong := pc.list_value_length(entries).to_numpy() != len(FEATURES)).any():
             self.refuse(wrong, cause, fix)

@@ -113,7 +113,9 @@ def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal:
     _check_line(file, max(map(len, lines)))
     text = [line.decode("utf-8-sig", errors="replace") for line in lines]
     delimiter = _sniff_delimiter(file, text)
-    rows = [next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), []) for line in text[:_HEADER_LINES]]
+    rows = [
+        next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), []) for line in text[:_HEADER_LINES]
+    ]
     at = max(range(len(rows)), key=lambda k: len(recognise(rows[k], renames)))  # below any title
     layout = layout_of(file.name, rows[at], renames)
     return Source(number, file, layout, delimiter, decimal, sum(map(len, lines[: at + 1])))

@@ -15,7 +15,12 @@ from probid_ray.market.campaigns import Campaigns, Rows
 
 Columns = dict[str, np.ndarray]
 _PER_CAMPAIGN = ("period", "advertiser", "category", "budget", "cpa_target")
-_PER_IMPRESSION = {"pValue": np.float32, "leastWinningCost": np.float32, "pValueSigma": np.float32, "pvIndex": float}
+_PER_IMPRESSION = {
+    "pValue": np.float32,
+    "leastWinningCost": np.float32,
+    "pValueSigma": np.float32,
+    "pvIndex": float,
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,10 @@ def spill(piece: Piece, scratch: str) -> Shares | None:
         market[:, 0], market[:, 1] = (np.add.reduceat(steps[key], span[:, 0]) for key in ("p", "price"))
         market[:, 2] = columns["leastWinningCost"].min()
     else:
-        steps, span = {key: values[order] for key, values in columns.items() if key not in _PER_CAMPAIGN}, rows
+        steps, span = (
+            {key: values[order] for key, values in columns.items() if key not in _PER_CAMPAIGN},
+            rows,
+        )
     _write(f"{name}.steps", steps)
 
     source, start = (np.full(len(campaigns), value) for value in (piece.source.number, piece.start))
@@ -113,7 +121,10 @@ def _sum_steps(columns: Columns, cell: np.ndarray, order: np.ndarray, cells: np.
     if "bid" in columns:
         exposed = columns["isExposed"]
         terms |= {"bid": columns["bid"], "wins": columns["xi"], "cost": columns["cost"] * exposed}
-        terms |= {"conversions": columns["conversionAction"] * exposed, "expected": columns["pValue"] * exposed}
+        terms |= {
+            "conversions": columns["conversionAction"] * exposed,
+            "expected": columns["pValue"] * exposed,
+        }
     if "isEnd" in columns:
         terms["done"] = columns["isEnd"]
     first = order[cells[:, 0]]

@@ -1,0 +1,21 @@
+"""`probid simulate` and `probid ingest`."""
+
+from probid_ray import storage
+from probid_ray.data.dataset import Dataset
+from probid_ray.data.logs import ingest as ingestion
+from probid_ray.data.manifest import SimulatedMarket
+from probid_ray.jobs.cluster import cluster
+from probid_ray.jobs.workers import RayData, RayTasks
+from probid_ray.simulation import simulate as simulation
+
+
+def simulate(spec: SimulatedMarket, out: str, raw: simulation.RawFormat | None = None) -> Dataset:
+    storage.check_output(storage.absolute(out), simulation.request_of(spec, raw))
+    with cluster():
+        return simulation.simulate(spec, out, raw, RayTasks())
+
+
+def ingest(logs: ingestion.Logs, out: str) -> Dataset:
+    storage.check_output(storage.absolute(out), logs.request)
+    with cluster():
+        return ingestion.ingest(logs, out, RayData())

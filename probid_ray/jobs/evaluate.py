@@ -1,0 +1,63 @@
+"""`probid evaluate`: units of campaigns, played by a pool of actors."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import ray
+from ray.util import ActorPool
+
+from probid_ray import storage
+from probid_ray.evaluation.episodes import Player
+from probid_ray.evaluation.evaluate import Evaluation
+from probid_ray.evaluation.results import MANIFEST, Results
+from probid_ray.jobs import cluster
+from probid_ray.jobs.workers import guarded, unguarded
+from probid_ray.report.page import write_results
+from probid_ray.report.progress import progress
+
+
+class PlayerActor:
+    """Has one CPU, and so one thread: its arithmetic is the same in a pool of any size."""
+
+    def __init__(self, shared: list[Any]) -> None:
+        self._player: Player = ray.get(shared[0])  # the driver keeps it, for an actor that has to restart
+
+    def play(self, number: int, unit: np.ndarray) -> tuple[int, Any]:
+        return number, guarded(self._player.play, unit)
+
+
+def evaluate(evaluation: Evaluation, out: str, workers: int | None = None) -> Results:
+    out = storage.absolute(out)
+    with storage.claim(out, evaluation.request):
+        return evaluate_into(evaluation, out, workers)
+
+
+def evaluate_into(evaluation: Evaluation, out: str, workers: int | None = None) -> Results:
+    """For a folder that the caller has claimed."""
+    if not storage.exists(storage.join(out, MANIFEST)):
+        write_results(out, evaluation.run(out, partial(_on_actors, workers=workers)))
+    return storage.read_manifest(out, MANIFEST, Results, "`probid evaluate`")
+
+
+def _on_actors(player: Player, units: Mapping[int, np.ndarray], workers: int | None) -> Iterator[tuple[int, pa.Table]]:
+    with cluster.cluster():
+        workers = workers or max(cluster.cpus(), 1)
+        cluster.require(workers, cluster.cpus(), "CPUs")
+        actor, shared = (
+            ray.remote(num_cpus=1, max_restarts=3, max_task_retries=3)(PlayerActor),
+            ray.put(player),
+        )
+        actors = [actor.remote(shared) for _ in range(min(workers, len(units)))]
+        try:
+            with progress("Evaluating", len(units)) as bar:
+                for number, table in ActorPool(actors).map_unordered(
+                    lambda one, unit: one.play.remote(*unit), units.items()
+                ):
+                    yield number, unguarded(table)
+                    bar.advance()
+        finally:
+            for one in actors:
+                ray.kill(one)

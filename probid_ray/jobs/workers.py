@@ -1,0 +1,106 @@
+"""`Workers` on Ray: plain tasks for computing, and Ray Data for streaming logs in bounded memory."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import ray
+
+from probid_ray.data.workers import Item, Piece, Result
+from probid_ray.errors import DivergedError, InputError
+from probid_ray.jobs import cluster
+from probid_ray.report.progress import progress
+
+
+def guarded(work: Callable[..., Result], *arguments: Any) -> Result | InputError | DivergedError:
+    """Our own errors come back as values. Ray would wrap them, and retry work that cannot succeed."""
+    try:
+        return work(*arguments)
+    except (InputError, DivergedError) as error:
+        return error
+
+
+def unguarded(result: Result | InputError | DivergedError) -> Result:
+    if isinstance(result, InputError | DivergedError):
+        raise result
+    return result
+
+
+def ray_data() -> Any:
+    """`ray.data`, made quiet. It takes a second to import, so only jobs that use it do."""
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = cluster.is_verbose()
+    context.target_max_block_size = 16 << 20  # a piece is handed on as soon as it is cut
+    if not cluster.is_verbose():
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    return ray.data
+
+
+class RayTasks:
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+        task, shared = ray.remote(guarded), ray.put(work)
+        waiting = results = [task.remote(shared, item) for item in items]
+        with progress(label, len(items)) as bar:
+            try:
+                while waiting:
+                    done, waiting = ray.wait(waiting)
+                    unguarded(ray.get(done[0]))
+                    bar.advance()
+            finally:
+                for reference in waiting:
+                    ray.cancel(reference, force=True)
+        return ray.get(results)
+
+
+class RayData:
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+        if not items:
+            return []
+        numbered = _collect(_dataset(items).map(_apply, fn_args=(work,)), label, len(items))
+        return [result for _, result in sorted(numbered, key=lambda pair: pair[0])]
+
+    def map_expanded(
+        self,
+        expand: Callable[[Item], Iterable[Piece]],
+        work: Callable[[Piece], Result],
+        items: Sequence[Item],
+        label: str,
+    ) -> list[Result]:
+        if not items:
+            return []
+        # Asking for other resources keeps Ray Data from fusing the two stages onto one core.
+        pieces = _dataset(items).flat_map(
+            _expand, fn_args=(expand,), num_cpus=0.01, concurrency=max(cluster.cpus() // 2, 1)
+        )
+        return [result for _, result in _collect(pieces.map(_apply, fn_args=(work,), num_cpus=0.99), label, None)]
+
+
+def _dataset(items: Sequence[Any]) -> Any:
+    """One block for each item. The rows carry our own objects between our own workers."""
+    rows = [{"number": number, "item": pickle.dumps(item)} for number, item in enumerate(items)]
+    return ray_data().from_items(rows, override_num_blocks=len(rows))
+
+
+def _apply(row: dict[str, Any], work: Callable) -> dict[str, Any]:
+    return row | {"item": pickle.dumps(guarded(lambda: work(unguarded(pickle.loads(row["item"])))))}
+
+
+def _expand(row: dict[str, Any], expand: Callable) -> Iterator[dict[str, Any]]:
+    try:
+        for piece in expand(pickle.loads(row["item"])):
+            yield row | {"item": pickle.dumps(piece, protocol=5)}
+    except InputError as error:
+        yield row | {"item": pickle.dumps(error)}
+
+
+def _collect(dataset: Any, label: str, total: int | None) -> list[tuple[int, Any]]:
+    results = []
+    with progress(label, total) as bar:
+        for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for row in batch.to_pylist():
+                results.append((row["number"], unguarded(pickle.loads(row["item"]))))
+                bar.advance()
+    return results

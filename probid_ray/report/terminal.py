@@ -1,0 +1,83 @@
+"""Results as text."""
+
+import rich.box
+import rich.table
+from rich.console import Console
+
+from probid_ray.bidders.runs import Run
+from probid_ray.data.dataset import Dataset
+from probid_ray.evaluation.results import Results
+from probid_ray.report import tables
+
+
+def _console() -> Console:
+    """Users' names stay text, and a table is never squeezed to fit."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=1000)
+
+
+def show(text: str) -> None:
+    _console().print(text)
+
+
+def show_table(table: tables.Table) -> None:
+    drawn = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, title=table.title, title_justify="left", pad_edge=False, show_edge=False
+    )
+    for k, name in enumerate(table.header):
+        drawn.add_column(name, justify="right" if k else "left")
+    for row in table.rows:
+        drawn.add_row(*row)
+    _console().print("", drawn)
+
+
+def show_results(results: Results) -> None:
+    ratio = results.protocol.headline_budget
+    show(results.about)
+    by_budget = tables.scores(results) if len(results.protocol.budgets) > 1 else None
+    for table in (tables.metrics(results, ratio), by_budget, tables.paired(results, (ratio,))):
+        if table:
+            show_table(table)
+    show(f"\n{tables.headline(results)}")
+    for warning in results.warnings:
+        show(f"Note: {warning}")
+
+
+def describe_data(dataset: Dataset) -> str:
+    manifest, split = dataset.manifest, dataset.manifest.split
+    if manifest.simulation:
+        origin = f"Simulated the {manifest.simulation.market} market"
+    else:
+        origin = f"Read {manifest.rows_read:,} rows of {manifest.kind} from {_count(len(manifest.sources), 'file')}"
+
+    def part(name: str) -> str:
+        periods = getattr(split, name)
+        span = (
+            ""
+            if not periods
+            else f" (period {periods[0]})"
+            if len(periods) == 1
+            else f" (periods {periods[0]} to {periods[-1]})"
+        )
+        return f"{manifest.campaigns[name]:,} {name}{span}"
+
+    lines = [
+        f"{origin}: {_count(manifest.periods, 'period')}, {_count(manifest.advertisers, 'advertiser')}, {manifest.steps} steps a period.",
+        f"Campaigns, split by {split.by}: {', '.join(map(part, manifest.campaigns))}.",
+    ]
+    if "advertiser" in split.by:
+        lines.append("There are too few periods to hold out whole ones.")
+    if manifest.missing_features:
+        lines.append(f"State features that these logs lack: {', '.join(manifest.missing_features)}.")
+    return "\n".join(lines)
+
+
+def describe_run(run: Run) -> str:
+    manifest = run.manifest
+    return (
+        f"Trained {manifest.method} on {_count(manifest.episodes, 'episode')} "
+        f"(effective sample size {manifest.effective_episodes:,.0f}). {manifest.why}\nBidder: {run.location}"
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
