@@ -22,11 +22,12 @@ from probid_ray.report.progress import progress
 class PlayerActor:
     """Has one CPU, and so one thread: its arithmetic is the same in a pool of any size."""
 
-    def __init__(self, shared: list[Any]) -> None:
-        self._player: Player = ray.get(shared[0])  # the driver keeps it, for an actor that has to restart
+    _player: Player | None = None
 
-    def play(self, number: int, unit: np.ndarray) -> tuple[int, Any]:
-        return number, guarded(self._player.play, unit)
+    def play(self, shared: list[Any], number: int, unit: np.ndarray) -> tuple[int, Any]:
+        """The player's reference comes with every call, so an actor that was restarted can fetch it again."""
+        player = self._player = self._player or ray.get(shared[0])
+        return number, guarded(player.play, unit)
 
 
 def evaluate(evaluation: Evaluation, out: str, workers: int | None = None) -> Results:
@@ -50,11 +51,11 @@ def _on_actors(player: Player, units: Mapping[int, np.ndarray], workers: int | N
             ray.remote(num_cpus=1, max_restarts=3, max_task_retries=3)(PlayerActor),
             ray.put(player),
         )
-        actors = [actor.remote(shared) for _ in range(min(workers, len(units)))]
+        actors = [actor.remote() for _ in range(min(workers, len(units)))]
         try:
             with progress("Evaluating", len(units)) as bar:
                 for number, table in ActorPool(actors).map_unordered(
-                    lambda one, unit: one.play.remote(*unit), units.items()
+                    lambda one, unit: one.play.remote([shared], *unit), units.items()
                 ):
                     yield number, unguarded(table)
                     bar.advance()

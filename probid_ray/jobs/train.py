@@ -7,22 +7,21 @@ import threading
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import ray.train
 import torch
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchTrainer, get_device
 
 from probid_ray import storage
 from probid_ray.bidders.runs import Run
-from probid_ray.data.dataset import Dataset
 from probid_ray.data.episodes import Episodes
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.jobs import cluster
-from probid_ray.jobs.workers import ray_data
+from probid_ray.jobs.private_trainer import FileRendezvous, PrivateTrainer
+from probid_ray.jobs.shards import shard_name, shards_of
 from probid_ray.report.progress import Bar, progress
 from probid_ray.training.batches import Shard
 from probid_ray.training.loop import Trainer, is_finished
@@ -65,56 +64,14 @@ def scaling_for(workers: int | None, runs: int, episodes: int) -> ray.train.Scal
     return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": 1})
 
 
-def shards_of(dataset: Dataset, workers: int) -> dict[str, Any]:
-    """Equal shares of whole campaigns. Ray Train's own split would drop the remainder."""
-    chosen = dataset.select("train")
-    runs = [{"positions": run.tolist()} for run in dataset.by_part(chosen)]
-    steps = ray_data().from_items(runs, override_num_blocks=min(len(runs), 2 * cluster.cpus()))
-    steps = steps.map_batches(_read_steps, fn_args=(ray.put(dataset),), batch_size=None, batch_format="pyarrow")
-    steps.context.target_max_block_size = None  # so that no block is cut inside a campaign
-    cuts = [len(chosen) * k // workers * dataset.manifest.steps for k in range(1, workers)]
-    shards = steps.materialize().split_at_indices(cuts) if cuts else [steps.materialize()]
-    return {f"shard-{rank}": shard for rank, shard in enumerate(shards)}
-
-
-def _read_steps(runs: pa.Table, reference: Any) -> pa.Table:
-    dataset, chosen = ray.get(reference), runs["positions"].combine_chunks().flatten().to_numpy()
-    table = dataset.episodes(chosen).to_table(frozenset())
-    return table.append_column("position", pa.array(chosen.repeat(dataset.manifest.steps)))
-
-
 def _work(config: dict[str, Any]) -> None:
     task, rank = pickle.loads(config["task"]), ray.train.get_context().get_world_rank()
-    blocks = ray.train.get_dataset_shard(f"shard-{rank}").iter_batches(batch_size=None, batch_format="pyarrow")
+    blocks = ray.train.get_dataset_shard(shard_name(rank)).iter_batches(batch_size=None, batch_format="pyarrow")
     table, length = pa.concat_tables(blocks), task.data.manifest.steps
     shard = Shard(table["position"].to_numpy()[::length], Episodes.from_table(table, length))
-    list(Trainer(task, config["out"], shard, get_device()).train())
-
-
-@dataclass
-class _PrivateTorch(TorchConfig):
-    """torch's own rendezvous listens on every interface. On one machine, a private file does its work."""
-
-    file: str = ""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _FileBackend
-
-
-class _FileBackend(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: _PrivateTorch) -> None:
-        if len(worker_group) > 1:
-            worker_group.execute(_join_group, backend_config.file)
-
-
-def _join_group(file: str) -> None:
-    context, backend = ray.train.get_context(), "nccl" if get_device().type == "cuda" else "gloo"
-    torch.distributed.init_process_group(
-        backend, f"file://{file}", rank=context.get_world_rank(), world_size=context.get_world_size()
-    )
+    if (device := get_device()).type == "cuda":
+        torch.cuda.set_device(device)
+    list(Trainer(task, config["out"], shard, device).train())
 
 
 def fit(task: Task, out: str, scaling: ray.train.ScalingConfig, shards: dict[str, Any]) -> None:
@@ -122,10 +79,10 @@ def fit(task: Task, out: str, scaling: ray.train.ScalingConfig, shards: dict[str
         logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     for attempt in range(1, ATTEMPTS + 1):
         name, folder = uuid.uuid4().hex, cluster.private_folder()
-        trainer = TorchTrainer(
+        make = partial(PrivateTrainer, backend_config=FileRendezvous(f"{folder}/{name}")) if folder else TorchTrainer
+        trainer = make(
             _work,
-            train_loop_config={"task": pickle.dumps(task), "out": out},
-            torch_config=_PrivateTorch(file=f"{folder}/{name}") if folder else TorchConfig(),
+            train_loop_config={"task": pickle.dumps(task), "out": out},  # so the controller need not import torch
             scaling_config=scaling,
             datasets=shards,
             dataset_config=ray.train.DataConfig(datasets_to_split=[]),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
@@ -28,11 +29,29 @@ def raw_log(location: str, campaigns: Campaigns) -> Iterator[Callable[[Round, Sa
     with storage.writing(location) as stream:
         if location.partition("?")[0].endswith(".csv"):
             stream.write(f"{','.join(COLUMNS)}\n".encode())
-            writer = csv.CSVWriter(stream, _SCHEMA, write_options=csv.WriteOptions(include_header=False))
+            options = csv.WriteOptions(include_header=False, quoting_style="none", batch_size=1 << 14)
+            yield lambda now, sales: csv.write_csv(_as_text(_rows(campaigns, now, sales)), stream, options)
         else:
-            writer = pq.ParquetWriter(stream, _SCHEMA)
-        with writer:
-            yield lambda now, sales: writer.write_table(_rows(campaigns, now, sales))
+            with pq.ParquetWriter(stream, _SCHEMA) as writer:
+                yield lambda now, sales: writer.write_table(_rows(campaigns, now, sales))
+
+
+def _as_text(rows: pa.Table) -> pa.Table:
+    """AuctionNet writes whole numbers as 3.0. Most columns repeat a few values, so each is spelled once."""
+
+    def spelled(values: pa.Array) -> pa.Array:
+        text = values.cast(pa.string())
+        whole = pc.equal(pc.floor(values), values)
+        return pc.replace_with_mask(text, whole, pc.binary_join_element_wise(text.filter(whole), "0", "."))
+
+    def column(name: str) -> pa.Array:
+        values = rows[name].combine_chunks()
+        if name in ("pValue", "pValueSigma", "bid"):
+            return spelled(values)
+        codes = values.dictionary_encode()
+        return spelled(codes.dictionary).take(codes.indices)
+
+    return pa.table({name: column(name) for name in COLUMNS})
 
 
 def _rows(campaigns: Campaigns, now: Round, sales: Sales) -> pa.Table:

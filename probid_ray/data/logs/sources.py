@@ -13,7 +13,8 @@ from probid_ray.data.logs.columns import Layout, layout_of, recognise
 from probid_ray.data.logs.files import LogFile
 from probid_ray.errors import InputError
 
-PIECE_BYTES = 64 << 20
+PIECE_BYTES = 24 << 20  # small enough that the allocator reuses one piece's memory for the next
+SPAN_BYTES = 4 * PIECE_BYTES
 PIECE_ROWS = 1 << 19
 MAX_LINE_BYTES = 1 << 20
 MAX_EXPANSION = 200  # real logs unpack to between 3 and 30 times their size
@@ -34,7 +35,7 @@ class Source:
 class Piece:
     source: Source
     start: int  # a byte of the unpacked text, or a row of a Parquet file
-    content: pa.Buffer | pa.Table
+    content: bytes | pa.Table
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,13 @@ class Span:
     def is_long(self) -> bool:
         """Whether it yields so many pieces that other tasks should parse them."""
         if self.end is None:
-            return self.source.file.size > PIECE_BYTES // 8
+            return self.source.file.size > PIECE_BYTES // 2
         return bool(self.groups) and self.end - self.start > 4 * PIECE_ROWS
 
-    def pieces(self, limit: int | None = None) -> Iterator[Piece]:
-        """`limit` makes the pieces of text smaller, for a first look."""
+    def pieces(self, size: int = PIECE_BYTES) -> Iterator[Piece]:
         if self.groups:
             return self._row_groups()
-        return self._stream(limit or PIECE_BYTES // 2) if self.end is None else self._range(self.end, limit)
+        return self._stream(size) if self.end is None else self._range(self.end, size)
 
     def _row_groups(self) -> Iterator[Piece]:
         layout, row = self.source.layout, self.start
@@ -68,19 +68,22 @@ class Span:
                 yield Piece(self.source, row, pa.Table.from_batches([batch]))
                 row += len(batch)
 
-    def _range(self, end: int, limit: int | None) -> Iterator[Piece]:
+    def _range(self, end: int, size: int) -> Iterator[Piece]:
         """A line belongs to the range in which it begins."""
         with self.source.file.open() as file:
             start = self.start if self.start == self.source.body else self._next_line(file, self.start)
-            end = self._next_line(file, min(end, start + limit) if limit else end)
-            file.seek(start)
-            if end > start:
-                yield Piece(self.source, start, pa.py_buffer(file.read(end - start)))
+            while start < end:
+                cut = self._next_line(file, min(start + size, end))
+                file.seek(start)
+                yield Piece(self.source, start, file.read(cut - start))
+                start = cut
 
     def _next_line(self, file: pa.NativeFile, at: int) -> int:
-        ahead = file.read_at(MAX_LINE_BYTES, at - 1)
-        _check_line(self.source.file, len(ahead.partition(b"\n")[0]))
-        return at + ahead.find(b"\n") if b"\n" in ahead else at - 1 + len(ahead)
+        for reach in (1 << 12, MAX_LINE_BYTES):
+            if b"\n" in (ahead := file.read_at(reach, at - 1)):
+                return at + ahead.find(b"\n")
+        _check_line(self.source.file, len(ahead))
+        return at - 1 + len(ahead)
 
     def _stream(self, size: int) -> Iterator[Piece]:
         log, start, rest = self.source.file, self.start, b""
@@ -91,13 +94,13 @@ class Span:
                 whole = text.rfind(b"\n") + 1
                 rest = text[whole:]
                 _check_line(log, len(rest))
-                if start + whole > max(MAX_EXPANSION * log.size, 4 * PIECE_BYTES):
+                if start + whole > max(MAX_EXPANSION * log.size, 2 * SPAN_BYTES):
                     raise InputError(f"{log.name} unpacks to over {MAX_EXPANSION} times its size. Unpack it first.")
                 if whole:
-                    yield Piece(self.source, start, pa.py_buffer(text)[:whole])
+                    yield Piece(self.source, start, text[:whole])
                 start += whole
         if rest:
-            yield Piece(self.source, start, pa.py_buffer(rest))
+            yield Piece(self.source, start, rest)
 
 
 def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal: str) -> Source:
@@ -124,8 +127,8 @@ def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal:
 def spans_of(source: Source) -> list[Span]:
     file = source.file
     if file.packing == "plain":
-        starts = range(source.body, file.size, PIECE_BYTES)
-        return [Span(source, start, min(start + PIECE_BYTES, file.size)) for start in starts]
+        starts = range(source.body, file.size, SPAN_BYTES)
+        return [Span(source, start, min(start + SPAN_BYTES, file.size)) for start in starts]
     if file.packing != "parquet":
         return [Span(source, source.body)]
     with file.open() as stream:
