@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "pro-bid": "probid_ray.bidders.pro_bid.model:ProBid",
+    "pro-bid-replay": "probid_ray.bidders.pro_bid.replay:ProBidReplay",
     "dt": "probid_ray.bidders.dt:DecisionTransformer",
 }
 

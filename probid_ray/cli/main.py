@@ -2,14 +2,14 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tyro
 
 from probid_ray.cli import commands
 from probid_ray.errors import DivergedError, InputError
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "run": commands.run,
     "simulate": commands.simulate,
     "ingest": commands.ingest,

@@ -32,7 +32,8 @@ class Episodes(Rows):
         left = remaining / campaigns.budget[:, None]
         state = np.stack([state_at(steps, left[:, t].copy(), t) for t in range(length)], axis=1)
         done = is_spent(remaining, stop_level) | (np.arange(length) == length - 1)
-        return cls(campaigns, state, *(steps[..., k] for k in (ACTION, COST, CONVERSIONS, EXPECTED)), done)
+        action, cost, conversions, expected = (steps[..., k] for k in (ACTION, COST, CONVERSIONS, EXPECTED))
+        return cls(campaigns, state, action, cost, conversions, expected, done)
 
     @property
     def valid(self) -> np.ndarray:

@@ -66,7 +66,7 @@ def write_impressions(root: str, part: int, campaigns: Sequence[Impressions]) ->
 def finish(root: str, contents: Contents, parts: Sequence[Written], test_periods: Sequence[str] = ()) -> None:
     written = Written.concatenate(parts)
     rank = {period: k for k, period in enumerate(labels.in_time_order(written.campaigns.period))}
-    written = written[np.lexsort((written.row, written.part, [rank[p] for p in written.campaigns.period]))]
+    written = written[np.lexsort((written.row, written.part, np.array([rank[p] for p in written.campaigns.period])))]
     campaigns = written.campaigns
     assigned, split = split_campaigns(campaigns, test_periods)
 

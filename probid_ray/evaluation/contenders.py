@@ -113,9 +113,7 @@ def _trained(label: str, run: Run, dataset: Dataset, chosen: np.ndarray) -> Cont
     }
     for what, shift in shifts.items():
         if abs(shift) > _OTHER_SCALE:
-            warnings += (
-                f"{label} was trained on a market of another scale: {what} here are {math.exp(shift):.2g} times those.",
-            )
+            warnings += (f"{label} was trained at another scale: {what} here are {math.exp(shift):.2g} times those.",)
     about = (
         f"{manifest.method}, training seed {manifest.seed}, trained on {manifest.episodes:,} episodes. {manifest.why}"
     )

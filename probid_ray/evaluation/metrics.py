@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -73,7 +74,7 @@ def summarise(
     def grid(name: str) -> np.ndarray:  # [bidders, budgets, campaigns, seeds]
         return episodes[name].to_numpy().reshape(len(bidders), -1, len(budgets), seeds).swapaxes(1, 2)
 
-    def mean(values: np.ndarray) -> np.ndarray:
+    def mean(values: np.ndarray) -> Any:
         return values.mean(axis=(2, 3))
 
     def interval(means: np.ndarray) -> list:

@@ -107,7 +107,8 @@ def _in_background(*arguments: Any) -> Future[None]:
 
     def run() -> None:
         try:
-            future.set_result(fit(*arguments))
+            fit(*arguments)
+            future.set_result(None)
         except BaseException as error:
             future.set_exception(error)
 

@@ -51,10 +51,16 @@ class CurveReplay:
         return self.curves.traffic
 
     def step(
-        self, t: int, campaign: np.ndarray, seed: np.ndarray, multiplier: np.ndarray, remaining: np.ndarray
+        self,
+        t: int,
+        campaign: np.ndarray,
+        seed: np.ndarray,
+        multiplier: np.ndarray,
+        remaining: np.ndarray,
+        shown: np.ndarray | float = 1.0,  # the share of the wins that cost and convert
     ) -> np.ndarray:
-        position = position_of(multiplier, self.centre)
-        return _interpolate(self.curves.won, self.curves.key, t, campaign, seed, position, remaining)
+        position, shown = position_of(multiplier, self.centre), shown * np.ones(len(campaign))
+        return _interpolate(self.curves.won, self.curves.key, t, campaign, seed, position, remaining, shown)
 
 
 @njit(cache=True)
@@ -81,6 +87,7 @@ def _interpolate(
     seed: np.ndarray,
     position: np.ndarray,
     remaining: np.ndarray,
+    shown: np.ndarray,
 ) -> np.ndarray:
     outcome = np.zeros((len(campaign), 4))
     for b in range(len(campaign)):
@@ -90,8 +97,8 @@ def _interpolate(
         g = min(int(x), POINTS - 2)
         low, high, w = won[campaign[b], t, g], won[campaign[b], t, g + 1], x - g
         wins = low[0] + w * (high[0] - low[0])
-        cost = low[1] + w * (high[1] - low[1])
-        value = low[2] + w * (high[2] - low[2])
+        cost = shown[b] * (low[1] + w * (high[1] - low[1]))
+        value = shown[b] * (low[2] + w * (high[2] - low[2]))
         share = remaining[b] / cost if cost > remaining[b] else 1.0
         conversions = _arrivals(bits(bits(key[campaign[b]], seed[b]), t), share * value)
         outcome[b] = share * wins, min(cost, remaining[b]), conversions, share * value

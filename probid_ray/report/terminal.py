@@ -61,7 +61,8 @@ def describe_data(dataset: Dataset) -> str:
         return f"{manifest.campaigns[name]:,} {name}{span}"
 
     lines = [
-        f"{origin}: {_count(manifest.periods, 'period')}, {_count(manifest.advertisers, 'advertiser')}, {manifest.steps} steps a period.",
+        f"{origin}: {_count(manifest.periods, 'period')}, {_count(manifest.advertisers, 'advertiser')}, "
+        f"{manifest.steps} steps a period.",
         f"Campaigns, split by {split.by}: {', '.join(map(part, manifest.campaigns))}.",
     ]
     if "advertiser" in split.by:

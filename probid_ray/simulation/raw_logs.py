@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +58,7 @@ def _as_text(rows: pa.Table) -> pa.Table:
 def _rows(campaigns: Campaigns, now: Round, sales: Sales) -> pa.Table:
     """One row for each impression and advertiser, impression by impression."""
     results = [sales.of(a) for a in range(len(campaigns))]
-    columns = {name: np.stack([result[name] for result in results], axis=1) for name in results[0]} | {
+    columns: dict[str, Any] = {name: np.stack([result[name] for result in results], axis=1) for name in results[0]} | {
         "deliveryPeriodIndex": campaigns.period.astype(float),
         "advertiserNumber": campaigns.advertiser.astype(float),
         "advertiserCategoryIndex": campaigns.category.astype(float),

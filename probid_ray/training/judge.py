@@ -42,7 +42,7 @@ class Judge:
         if self.by == "last":
             return f"Step {chosen.step:,} is the last; the data has no validation campaigns to choose by."
         if self.by == "loss":
-            return f"Step {chosen.step:,} had the lowest held-out loss, {-chosen.merit:.4g}; with no replay there is no Score."
+            return f"Step {chosen.step:,} had the lowest held-out loss, {-chosen.merit:.4g}. No replay, so no Score."
         market = "a simulated market" if self.data.manifest.simulation else "the logs' replay"
         return f"Step {chosen.step:,} had the best validation Score, {chosen.merit:.4g}, on {market}."
 

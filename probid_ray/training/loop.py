@@ -12,10 +12,11 @@ from torch import Tensor
 
 from probid_ray import __version__, storage
 from probid_ray.bidders import runs
-from probid_ray.bidders.nn.method import Config
+from probid_ray.bidders.nn.method import Config, PracticeConfig
 from probid_ray.bidders.registry import method_named
 from probid_ray.bidders.runs import Run, RunManifest, Validated
 from probid_ray.market.draws import key_of
+from probid_ray.simulation.practice import Practice
 from probid_ray.training import checkpoint
 from probid_ray.training.batches import Sampler, Shard
 from probid_ray.training.checkpoint import Checkpoint
@@ -41,6 +42,8 @@ class Trainer:
         torch.manual_seed(task.seed)
         self.model = method_named(task.method)(task.config, self.sampler.scales(task.data)).to(device)
         self.sampler.serve(self.model)
+        if isinstance(task.config, PracticeConfig):
+            self.model.practice = Practice(task.data, task.config)
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), betas=(0.9, 0.98), weight_decay=task.config.weight_decay, fused=True
         )

@@ -22,24 +22,30 @@ class Monitor:
     def __init__(self, out: str, team: Team) -> None:
         self._out, self._team = out, team
         self._terms: list[Tensor] = []
+        self._names: list[str] = []
         self._events: list[Event] = []
         self._shown: dict[str, float] = {}
         self._told = 0.0
 
     def record(self, step: int, terms: dict[str, Tensor], flush: bool) -> None:
+        if self._terms and list(terms) != self._names:  # the method has begun another phase
+            self._read(step - 1)
+        self._names = list(terms)
         self._terms.append(torch.stack([term.detach().float() for term in terms.values()]))
-        if not flush and step % READ_EVERY:
-            return
+        if flush or step % READ_EVERY == 0:
+            self._read(step)
+
+    def _read(self, step: int) -> None:
         values, self._terms = torch.stack(self._terms), []  # [steps, terms]
         self._team.add_up([values])
         if len(broken := (~values.isfinite()).nonzero()):
             row, term = broken[0].tolist()
             raise DivergedError(
-                f"Training diverged at step {step - len(values) + row + 1}: the {list(terms)[term]} term is "
+                f"Training diverged at step {step - len(values) + row + 1}: the {self._names[term]} term is "
                 f"{values[row, term]}. The last good checkpoint, if there was one, is kept in {self._out}. "
                 "Lower learning_rate, and train into a new --out."
             )
-        self.note(step, {f"train/{name}": x for name, x in zip(terms, values.mean(dim=0).tolist(), strict=True)})
+        self.note(step, {f"train/{name}": x for name, x in zip(self._names, values.mean(dim=0).tolist(), strict=True)})
 
     def note(self, step: int, scalars: dict[str, float]) -> None:
         if self._team.rank:

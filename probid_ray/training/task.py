@@ -8,9 +8,9 @@ import yaml
 from pydantic import ValidationError
 
 from probid_ray import storage
-from probid_ray.bidders.nn.method import Config
+from probid_ray.bidders.nn.method import Config, PracticeConfig
 from probid_ray.bidders.registry import method_named
-from probid_ray.data.dataset import Dataset
+from probid_ray.data.dataset import NO_REPLAY, Dataset
 from probid_ray.errors import InputError
 
 MAX_CONFIG_BYTES = 1 << 16
@@ -32,6 +32,8 @@ class Task:
             raise InputError(f"{data.location} holds no logged bids, so {self.method} has nothing to learn from.")
         if not len(data.select("train")):
             raise InputError(f"{data.location} has no training campaigns. Ingest it with fewer --test-periods.")
+        if isinstance(self.config, PracticeConfig) and data.manifest.replay is None:
+            raise InputError(f"{self.method} trains on the replay, which {data.location} lacks. {NO_REPLAY}")
         if judge and (judge.rules and not len(judge.select("validation"))):
             raise InputError(f"--eval-data {judge.location} has no validation campaigns.")
         if judge and judge.manifest.steps != data.manifest.steps:

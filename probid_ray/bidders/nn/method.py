@@ -1,8 +1,9 @@
 """What a method gives the training loop, and what it gets from it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -31,6 +32,22 @@ class Config(BaseModel):
     gradient_norm: float = Field(1.0, gt=0)
     validations: int = Field(8, ge=1)
     validation_episodes: int = Field(768, ge=1)
+
+
+class PracticeConfig(Config):
+    """For a method that also learns by playing the training periods' replay."""
+
+    practice_campaigns: int = Field(4096, ge=1)  # the latest ones; each takes 2 kB a step on every worker
+    practice_budgets: float = Field(2.2, ge=1)  # days are played at up to this factor off the logged budget,
+    practice_caps: float = Field(1.3, ge=1)  # the logged cap
+    practice_prices: float = Field(1.5, ge=1)  # and the logged prices
+    spliced_share: float = Field(0.5, ge=0, le=1)  # of the days, made of parts of similar campaigns
+    live_share: float = Field(0.0, ge=0, le=1)  # of the days, with dearer wins of which only some are shown
+
+
+class Rehearsal(NamedTuple):
+    episodes: Episodes
+    slopes: np.ndarray  # [B, T, 2, 2]  ∂(a step's cost, its value) / ∂(log λ, the money spent before it)
 
 
 @dataclass(frozen=True)
@@ -81,6 +98,9 @@ class Batch:
 class Method(nn.Module, ABC):
     config_type: ClassVar[type[Config]]
     presets: ClassVar[dict[str, dict[str, Any]]]  # `quick` and `paper`, as changes to the defaults
+
+    # Set by the loop, for a `PracticeConfig`. It draws so many days, and plays the numbered ones.
+    practice: Callable[[Bidder, np.random.Generator, int, np.ndarray], Rehearsal] | None = None
 
     def __init__(self, config: Any, scales: Scales) -> None:
         super().__init__()

@@ -35,6 +35,10 @@ class View(NamedTuple):
 
 
 class SequenceMethod(Method):
+    def __init__(self, config: SequenceConfig, scales: Scales) -> None:
+        super().__init__(config, scales)
+        self.multiplier_range = (scales.multiplier.low, scales.multiplier.high)  # it stays within its logs
+
     def view(self, campaigns: Campaigns, seen: Observation) -> View:
         """Training and bidding both come through here, so they build the same tokens."""
         arrays = {name: getattr(seen, name) for name in View._fields if hasattr(seen, name)}
@@ -68,8 +72,7 @@ class SequenceBidder:
     def bid(self, seen: Observation) -> np.ndarray:
         view = self.method.view(self._campaigns, seen)
         multiplier = self.method.act(view, int(seen.step[0]), self._cache, self.target_scale)
-        logged = self.method.scales.multiplier
-        return multiplier.cpu().numpy().astype(float).clip(logged.low, logged.high)
+        return multiplier.cpu().numpy().astype(float).clip(*self.method.multiplier_range)
 
 
 def standardised(state: Tensor, scales: Scales) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -21,13 +22,14 @@ LOG_SIGMA_RANGE = (math.log(0.03), math.log(2.0))
 
 
 class ProBid(SequenceMethod):
-    config_type = ProBidConfig
+    config_type: ClassVar[type[ProBidConfig]] = ProBidConfig
     presets = PRESETS
     config: ProBidConfig
 
     def __init__(self, config: ProBidConfig, scales: Scales) -> None:
         super().__init__(config, scales)
         self.expected = config.value == "expected"
+        self.action_range = (scales.action.low, scales.action.high)
         costs = ("cost_to_go", "pacing") if config.cdpr else ()
         self.policy_tokens = ("last_action", "return_to_go", *costs, "state")
         self.backbone = StepTransformer(config, tokens.SIZES, scales.steps)
@@ -121,4 +123,4 @@ class ProBid(SequenceMethod):
         return {name: inputs[name] for name in self.policy_tokens}
 
     def _bounded(self, action: Tensor) -> Tensor:
-        return action.clamp(self.scales.action.low, self.scales.action.high)
+        return action.clamp(*self.action_range)

@@ -85,7 +85,7 @@ class Assembler:
 
     def _refuse_repeats(self, part: Part, cell: np.ndarray, share: np.ndarray) -> None:
         if (counts := np.bincount(cell)).max() > 1:
-            campaign, step = divmod(counts.argmax(), self.contents.steps)
+            campaign, step = divmod(int(counts.argmax()), self.contents.steps)
             raise self._repeated(part, share[cell == counts.argmax()], campaign, f"step {step + self.first_step}")
 
     def _repeated(self, part: Part, shares: np.ndarray, campaign: int, what: str) -> InputError:

@@ -33,7 +33,8 @@ class LogFile:
         """The unpacked bytes."""
         with readable(self.name), storage.open_file(self.location) as file:
             if self.packing == "zip":
-                yield zipfile.ZipFile(file).open(self.member)
+                with zipfile.ZipFile(file) as archive, archive.open(self.member) as member:
+                    yield member
             else:
                 yield pa.CompressedInputStream(file, "gzip") if self.packing == "gzip" else file
 

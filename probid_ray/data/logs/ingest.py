@@ -67,7 +67,8 @@ def open_logs(
     if not sources:
         raise InputError("Name at least one log file or folder.")
     first = sources[0]
-    spans, beginnings = [], {}
+    spans: list[Span] = []
+    beginnings: dict[bytes, Source] = {}
     for source in sources:
         if differing := sorted(source.layout.position.keys() ^ first.layout.position.keys()):
             raise InputError(

@@ -104,8 +104,8 @@ class _Cells:
             self.refuse(wrong, wanted)
         flat = entries.explode().str.strip_chars("()[] ").cast(pl.Float64, strict=False)
         values = flat.to_numpy().reshape(-1, len(FEATURES))
-        if (wrong := ~((values > -1e-6) & (values <= _LARGEST)).all(axis=1)).any():
-            self.refuse(wrong, wanted)
+        if not (good := (values > -1e-6) & (values <= _LARGEST)).all():
+            self.refuse(good.sum(axis=1) < len(FEATURES), wanted)
         return values.clip(min=0)
 
     def refuse(self, bad: np.ndarray, wanted: str) -> NoReturn:

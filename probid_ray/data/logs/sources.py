@@ -1,10 +1,9 @@
 """A log file with its header understood, cut into pieces that can be parsed side by side."""
 
 import csv
-import tempfile
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +17,7 @@ SPAN_BYTES = 4 * PIECE_BYTES
 PIECE_ROWS = 1 << 19
 MAX_LINE_BYTES = 1 << 20
 MAX_EXPANSION = 200  # real logs unpack to between 3 and 30 times their size
+_DELIMITERS, _SNIFFED = ",;\t|", 2000
 _HEADER_LINES = 50  # how far down the header may stand
 
 
@@ -112,15 +112,18 @@ def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal:
         raise InputError(f"{file.name} is not UTF-8 text (UTF-16, or a workbook?). Save it as CSV in UTF-8.")
     if not head.strip():
         raise InputError(f"{file.name} is empty. Export it again, or leave it out.")
-    lines = head.splitlines(keepends=True)[: 2 * _HEADER_LINES]
+    lines = head.splitlines(keepends=True)[:_HEADER_LINES]
     _check_line(file, max(map(len, lines)))
-    text = [line.decode("utf-8-sig", errors="replace") for line in lines]
-    delimiter = _sniff_delimiter(file, text)
-    rows = [
-        next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), []) for line in text[:_HEADER_LINES]
-    ]
-    at = max(range(len(rows)), key=lambda k: len(recognise(rows[k], renames)))  # below any title
-    layout = layout_of(file.name, rows[at], renames)
+    text = [line[: csv.field_size_limit()].decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
+    # The header is the line that names the most of our columns; there may be a title above it.
+    at = max(range(len(text)), key=lambda k: len(recognise(re.split(f"[{_DELIMITERS}]", text[k]), renames)))
+    try:
+        delimiter = csv.Sniffer().sniff(text[at][:_SNIFFED], _DELIMITERS).delimiter
+    except csv.Error:
+        raise InputError(
+            f"{file.name} has no header of columns set apart by commas, semicolons, tabs or bars."
+        ) from None
+    layout = layout_of(file.name, next(csv.reader([text[at]], delimiter=delimiter)), renames)
     return Source(number, file, layout, delimiter, decimal, sum(map(len, lines[: at + 1])))
 
 
@@ -141,19 +144,6 @@ def spans_of(source: Source) -> list[Span]:
             spans.append(Span(source, start, end, tuple(groups)))
             groups, start = [], end
     return spans
-
-
-def _sniff_delimiter(file: LogFile, lines: list[str]) -> str:
-    import duckdb  # only the driver needs it
-
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true, null_padding = true)"
-        try:
-            return database.execute(query, [str(sample)]).fetchall()[0][0]
-        except duckdb.Error:
-            raise InputError(f"{file.name} does not read as a table. Save it as CSV.") from None
 
 
 def _check_line(file: LogFile, length: int) -> None:

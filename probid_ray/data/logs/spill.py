@@ -82,7 +82,7 @@ def gather(shares: Shares, scratch: str, what: str) -> Iterator[tuple[int, Colum
         first, end = bounds[mine].min(), bounds[mine].max()
         with storage.open_file(storage.join(scratch, f"{source}-{start}.{what}")) as file:
             block = _read(file, first, end)
-        for share in mine:
+        for share in mine.tolist():
             low, high = bounds[share] - first
             yield share, {key: values[low:high] for key, values in block.items()}
 

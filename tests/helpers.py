@@ -1,0 +1,67 @@
+"""Small inputs that several test modules build."""
+
+import numpy as np
+import polars as pl
+
+from probid_ray.data.logs.ingest import ingest, open_logs
+from probid_ray.market.campaigns import Campaigns, Ledger
+from probid_ray.market.draws import key_of
+from probid_ray.market.impressions import Impressions
+from probid_ray.training.task import Task, configure
+
+TINY = {"steps": 6, "validations": 2, "validation_episodes": 16, "batch_size": 6, "width": 16, "feed_forward": 16}
+
+
+def tiny_task(method, data, seed=0, eval_data=None, **changes):
+    return Task(method, configure(method, "quick", TINY | changes), seed, data, eval_data)
+
+
+def campaigns(budget, cap):
+    names = np.array([str(k) for k in range(len(budget))], dtype=object)
+    return Campaigns(
+        np.full(len(names), "0", dtype=object), names, names, np.array(budget, float), np.array(cap, float)
+    )
+
+
+def impressions(seed, volume, p_scale=0.2):
+    random, count = np.random.default_rng(seed), int(np.sum(volume))
+    p = (random.random(count) * p_scale * (random.random(count) > 0.1)).astype(np.float32)
+    return Impressions(key_of(seed), np.array(volume), p, random.uniform(0.5, 1.5, count).astype(np.float32), 0.1 * p)
+
+
+def play(bidder, who, costs):
+    """The multipliers [B, T] of a bidder whose steps cost `costs` [T], whatever it bids."""
+    ledger, played = Ledger.empty(who.budget, len(costs), 0.0), []
+    bidder.start(who)
+    for t, cost in enumerate(costs):
+        played.append(bidder.bid(ledger.open(t, 100, np.full(len(who), 0.01))))
+        ledger.close(t, 1.0, played[-1] * 0.01, np.tile([1.0, cost, 0.0, 0.01], (len(who), 1)))
+    return np.array(played).T
+
+
+def step_table(periods=4, advertisers=5, steps=6, seed=0):
+    random = np.random.default_rng(seed)
+    period, advertiser, step = np.indices((periods, advertisers, steps)).reshape(3, -1)
+    action = random.uniform(5, 15, len(step))
+    columns = {"period": period, "advertiser": advertiser, "step": step, "budget": 100.0 + 10 * advertiser}
+    columns |= {"cpa_target": 8.0 + advertiser, "action": action, "cost": action * random.uniform(0.5, 1, len(step))}
+    return pl.DataFrame(columns | {"conversions": random.poisson(action / 10)})
+
+
+def ingested(folder, *tables, **options):
+    """Each table is a data frame, or a file's bytes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / f"log{k}.csv" for k in range(len(tables))]
+    for file, table in zip(files, tables, strict=True):
+        file.write_bytes(table if isinstance(table, bytes) else table.write_csv().encode())
+    return ingest(open_logs(list(map(str, files)), **options), str(folder / "data"))
+
+
+def all_episodes(dataset):
+    return dataset.episodes(dataset.select("all"))
+
+
+def assert_same_steps(first, second, rtol=1e-6):
+    for name in ("state", "action", "cost", "conversions", "expected"):
+        np.testing.assert_allclose(getattr(first, name), getattr(second, name), rtol=rtol, atol=1e-7, err_msg=name)
+    np.testing.assert_array_equal(first.done, second.done)

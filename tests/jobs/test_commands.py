@@ -1,0 +1,147 @@
+"""The commands, on one shared Ray cluster."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import safetensors.numpy
+import yaml
+from polars.testing import assert_frame_equal
+
+from probid_ray.cli.main import main
+from probid_ray.data.dataset import Dataset
+from probid_ray.data.logs import sources
+from probid_ray.jobs.cluster import cluster
+from probid_ray.training.loop import train
+from tests.helpers import TINY, all_episodes, assert_same_steps, step_table, tiny_task
+
+pytestmark = pytest.mark.ray
+
+
+@pytest.fixture(scope="module", autouse=True)
+def two_cpus():
+    with cluster(cpus=2):
+        yield
+
+
+def probid(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def test_simulating_and_ingesting_on_ray_give_the_plain_result(raw_market, tmp_path, monkeypatch):
+    probid(
+        "simulate",
+        "--market",
+        "dense",
+        "--periods",
+        3,
+        "--impressions",
+        1500,
+        "--raw",
+        "parquet",
+        "--out",
+        tmp_path / "sim",
+    )
+    assert Dataset(str(tmp_path / "sim")).manifest.fingerprint == raw_market.manifest.fingerprint
+
+    monkeypatch.setattr(sources, "SPAN_BYTES", 3 << 20)  # several tasks for one file
+    monkeypatch.setattr(sources, "PIECE_BYTES", 1)  # and the archive counts as long
+    raw = Path(raw_market.location, "raw")
+    (tmp_path / "period-1.csv.gz").write_bytes(gzip.compress((raw / "period-1.csv").read_bytes(), 1))
+    probid(
+        "ingest",
+        raw / "period-0.csv",
+        tmp_path / "period-1.csv.gz",
+        tmp_path / "sim/raw/period-2.parquet",
+        "--out",
+        tmp_path / "data",
+    )
+    assert_same_steps(all_episodes(Dataset(str(tmp_path / "data"))), all_episodes(raw_market))
+    assert not (tmp_path / "data/_scratch").exists()
+
+
+def test_a_nan_that_only_a_worker_meets_exits_with_2(raw_market, tmp_path, capsys):
+    text = Path(raw_market.location, "raw/period-0.csv").read_text()
+    (tmp_path / "log.csv").write_text(text + "0,0,0,2.25,8,47,1,9999,nan,0,0,0,0,0,0,0,0.1,1\n")
+    with pytest.raises(SystemExit, match="2"):
+        probid("ingest", tmp_path / "log.csv", "--out", tmp_path / "data")
+    assert "line 72002: pValue is NaN" in capsys.readouterr().err
+    assert not (tmp_path / "data").exists()
+
+
+def test_two_training_workers_take_the_same_steps_as_one(market, tmp_path):
+    changes = {"steps": 4, "validations": 1, "regret_after": 0}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(TINY | changes))
+    probid(
+        "train",
+        "pro-bid",
+        "--data",
+        market.location,
+        "--config",
+        tmp_path / "config.yaml",
+        "--workers",
+        2,
+        "--out",
+        tmp_path / "two",
+    )
+    train(tiny_task("pro-bid", market, **changes), str(tmp_path / "one"))
+    one, two = (safetensors.numpy.load_file(tmp_path / name / "weights.safetensors") for name in ("one", "two"))
+    for name in one:
+        if not name.endswith("qkv.bias"):  # the keys' bias has no gradient, and Adam magnifies its rounding
+            np.testing.assert_allclose(two[name], one[name], atol=2e-5, err_msg=name)
+    assert np.abs(one["policy_head.weight"]).max() > 1e-3
+    assert sorted(path.name for path in (tmp_path / "two").iterdir()) == sorted(
+        path.name for path in (tmp_path / "one").iterdir()
+    )
+
+
+def test_evaluation_gives_identical_episodes_on_one_and_two_workers(market, tmp_path):
+    run = train(tiny_task("pro-bid", market), str(tmp_path / "run")).location
+    for workers in (1, 2):
+        options = ("--split", "all", "--seeds", 2, "--workers", workers, "--out", tmp_path / str(workers))
+        probid("evaluate", run, "lp", "oracle", "--data", market.location, *options)
+    one, two = (pl.read_parquet(tmp_path / name / "episodes.parquet") for name in "12")
+    assert_frame_equal(one, two, check_exact=True)
+    assert one["bidder"].unique(maintain_order=True).to_list() == [run, "lp", "oracle"]
+
+
+@pytest.mark.parametrize("command", [("train", "dt"), ("evaluate", "oracle")])
+def test_more_workers_than_the_cluster_has_is_refused(command, market, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        probid(*command, "--data", market.location, "--workers", 3, "--out", tmp_path / "out")
+    assert "--workers 3 needs 3" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_strategy_that_fails_on_an_actor_exits_with_2(market, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        probid("evaluate", "tests.strategies:Crashes", "--data", market.location, "--out", tmp_path / "out")
+    assert "failed at step 0: KeyError" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_run_goes_from_impression_logs_to_a_report_and_repeats_at_no_cost(raw_market, tmp_path, capsys):
+    command = ("run", "--logs", Path(raw_market.location, "raw"), "--steps", 4, "--out", tmp_path)
+    probid(*command)
+    first, results = capsys.readouterr(), json.loads((tmp_path / "results.json").read_text())
+    assert {"pro-bid", "dt", "logged", "lp", "oracle"} <= {row["bidder"] for row in results["summary"]}
+    assert "Your impression logs" in first.out
+    assert "quick preset" in first.err
+    assert "Score against budget" in (tmp_path / "report.html").read_text()
+
+    probid(*command)
+    again = capsys.readouterr()
+    assert again.out == first.out
+    assert "done in" not in again.err
+
+
+def test_run_on_a_step_table_trains_and_says_what_a_score_needs(tmp_path, capsys):
+    step_table().write_csv(tmp_path / "steps.csv")
+    probid("run", "--logs", tmp_path / "steps.csv", "--steps", 4, "--out", tmp_path / "out")
+    assert "A Score needs impression logs" in capsys.readouterr().out
+    assert (tmp_path / "out/models/pro-bid/weights.safetensors").exists()
+    assert "without a Score" in (tmp_path / "out/report.html").read_text()
+    assert not (tmp_path / "out/results.json").exists()
