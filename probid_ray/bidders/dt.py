@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from probid_ray.bidders.nn.method import Batch
 from probid_ray.bidders.nn.scales import Scales
-from probid_ray.bidders.nn.sequence import SequenceConfig, SequenceMethod, View
+from probid_ray.bidders.nn.sequence import SequenceConfig, SequenceMethod, View, campaign_size
 from probid_ray.bidders.nn.transformer import Cache, StepTransformer
 from probid_ray.data.episodes import Episodes
 
@@ -15,7 +15,7 @@ from probid_ray.data.episodes import Episodes
 class DecisionTransformer(SequenceMethod):
     config_type = SequenceConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "quick": {"steps": 3000, "validations": 4},
+        "quick": {"steps": 1000, "validations": 4},
         "paper": {
             "layers": 3,
             "heads": 1,
@@ -33,23 +33,30 @@ class DecisionTransformer(SequenceMethod):
         },
     }
 
+    state_size: ClassVar[int] = 16
+
     def __init__(self, config: SequenceConfig, scales: Scales) -> None:
         super().__init__(config, scales)
-        self.backbone = StepTransformer(config, {"last_action": 1, "return_to_go": 1, "state": 16}, scales.steps)
+        sizes = {"last_action": 1, "return_to_go": 1, "state": self.state_size}
+        self.backbone = StepTransformer(config, sizes, scales.steps)
         self.head = nn.Linear(config.width, 1)
+
+    def encode(self, multiplier: Tensor, cap: Tensor) -> Tensor:
+        return multiplier / self.scales.multiplier.mean
+
+    def decode(self, action: Tensor, cap: Tensor) -> Tensor:
+        return action * self.scales.multiplier.mean
 
     def tokens(self, view: View, target: Tensor) -> dict[str, Tensor]:
         """PRO-Bid Eq. 4, with each action at the front of the next step."""
-        return {
-            "last_action": (view.last_action / self.scales.multiplier.mean)[..., None],
-            "return_to_go": (4 * (target - view.conversions).clamp(min=0) / self.scales.largest_return)[..., None],
-            "state": view.state,
-        }
+        to_go = (target - view.conversions).clamp(min=0) / self.scales.largest_return
+        last_action = self.encode(view.last_action, view.cap)
+        return {"last_action": last_action[..., None], "return_to_go": 4 * to_go[..., None], "state": view.state}
 
     def examples(self, episodes: Episodes) -> dict[str, Tensor]:
         view = self.view(episodes.campaigns, episodes.observed())
         target = view.spent.new_tensor(episodes.conversions.sum(axis=1, keepdims=True))
-        return self.tokens(view, target) | {"action": target.new_tensor(episodes.action / self.scales.multiplier.mean)}
+        return self.tokens(view, target) | {"action": self.encode(target.new_tensor(episodes.action), view.cap)}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """PRO-Bid Eq. 5: L = mean_t (a_t - â_t)²."""
@@ -59,4 +66,21 @@ class DecisionTransformer(SequenceMethod):
 
     def act(self, view: View, t: int, cache: Cache, target_scale: float) -> Tensor:
         hidden = self.backbone.step(self.tokens(view, target_scale * view.budget / view.cap), t, cache)
-        return torch.relu(self.head(hidden)[..., 0]) * self.scales.multiplier.mean
+        return self.decode(self.head(hidden)[..., 0], view.cap)
+
+
+class CapAwareTransformer(DecisionTransformer):
+    """`dt-cap`: the same, with PRO-Bid's scaling and with the cap and budget in its state."""
+
+    state_size = 18
+
+    def encode(self, multiplier: Tensor, cap: Tensor) -> Tensor:
+        return (multiplier / cap).log().clamp(min=self.scales.action.low).where(multiplier > 0, 0)
+
+    def decode(self, action: Tensor, cap: Tensor) -> Tensor:
+        return cap * action.clamp(self.scales.action.low, self.scales.action.high).exp()
+
+    def tokens(self, view: View, target: Tensor) -> dict[str, Tensor]:
+        to_go = (target - view.conversions).clamp(min=0) * view.cap / view.budget
+        state = torch.cat([view.state, torch.stack(campaign_size(view, self.scales), dim=-1)], dim=-1)
+        return super().tokens(view, target) | {"return_to_go": 2 * to_go[..., None], "state": state}

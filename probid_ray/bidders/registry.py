@@ -12,6 +12,7 @@ METHODS = {
     "pro-bid": "probid_ray.bidders.pro_bid.model:ProBid",
     "pro-bid-replay": "probid_ray.bidders.pro_bid.replay:ProBidReplay",
     "dt": "probid_ray.bidders.dt:DecisionTransformer",
+    "dt-cap": "probid_ray.bidders.dt:CapAwareTransformer",
 }
 
 

@@ -14,6 +14,7 @@ Model = TypeVar("Model", bound="BaseModel")
 
 Out = Annotated[str, arg(metavar="DIR", help="A new folder or URI. Repeat the command to resume it.")]
 Data = Annotated[str, arg(metavar="DIR", help="A data set from `probid simulate` or `probid ingest`.")]
+EvalData = Annotated[str | None, arg(metavar="DIR", help="Validate by the Score on this data set instead.")]
 Market = Annotated[
     Literal["sparse", "dense"], arg(help="Mean p is 0.0005 in the sparse market, and 0.005 in the dense.")
 ]

@@ -15,6 +15,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "ingest": commands.ingest,
     "train": commands.train,
     "evaluate": commands.evaluate,
+    "tune": commands.tune,
 }
 
 

@@ -116,3 +116,25 @@ class Dataset:
 
     def _arrays(self, folder: str, campaign: int) -> dict[str, np.ndarray]:
         return safetensors.numpy.load(storage.read_bytes(part_file(self.location, folder, self.part[campaign])))
+
+
+class LoadedDataset(Dataset):
+    """Holds campaigns in memory, so that many runs can share one reading of them."""
+
+    def __init__(self, location: str, episodes: np.ndarray, curves: np.ndarray) -> None:
+        """Both arguments are sorted positions. Any other campaign is still read from its file."""
+        super().__init__(location)
+        self._episodes = (episodes, super().episodes(episodes) if len(episodes) else None)
+        self._curves = (curves, super().curves(curves) if len(curves) else None)
+
+    def episodes(self, chosen: np.ndarray) -> Episodes:
+        held, episodes = self._episodes
+        return (
+            episodes[held.searchsorted(chosen)]
+            if episodes and np.isin(chosen, held).all()
+            else super().episodes(chosen)
+        )
+
+    def curves(self, chosen: np.ndarray) -> Curves:
+        held, curves = self._curves
+        return curves[held.searchsorted(chosen)] if curves and np.isin(chosen, held).all() else super().curves(chosen)

@@ -121,5 +121,5 @@ def _trained(label: str, run: Run, dataset: Dataset, chosen: np.ndarray) -> Cont
 
 
 def _seen_warning(label: str, seen: np.ndarray) -> tuple[str, ...]:
-    warning = f"{label} was trained or tuned on {seen.sum():,} of these {len(seen):,} campaigns, so its Score is not held out."
+    warning = f"{label} was trained or tuned on {seen.sum():,} of these {len(seen):,} campaigns: they are not held out."
     return (warning,) if seen.any() else ()

@@ -8,6 +8,8 @@ import secrets
 import sys
 
 os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.2")  # how soon a finished run is noticed
+os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")  # trials write their own curves
+os.environ.setdefault("TUNE_DISABLE_SIGINT_HANDLER", "1")  # and their own checkpoints
 os.environ.setdefault("POLARS_MAX_THREADS", "1")  # each task has one CPU
 
 CAN_START_PRIVATELY = not os.environ.get("RAY_ADDRESS") and "ray" not in sys.modules

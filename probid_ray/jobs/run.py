@@ -16,8 +16,6 @@ from probid_ray.report import page, terminal
 from probid_ray.report.progress import say
 from probid_ray.training.task import Task, configure
 
-METHODS = ("pro-bid", "dt")
-
 
 def run(
     source: Logs | SimulatedMarket, out: str, seed: int = 0, steps: int | None = None, preset: str = "quick"
@@ -33,12 +31,13 @@ def run(
         dataset = datasets.ingest(source, folder) if isinstance(source, Logs) else datasets.simulate(source, folder)
         say(terminal.describe_data(dataset))
 
+        methods = ("pro-bid-replay", "pro-bid", "dt") if dataset.manifest.replay else ("pro-bid", "dt")
         changes = {"steps": steps} if steps else {}
         tasks = {
             storage.join(out, "models", name): Task(name, configure(name, preset, changes), seed, dataset)
-            for name in METHODS
+            for name in methods
         }
-        runs = dict(zip(METHODS, train_side_by_side(tasks), strict=True))
+        runs = dict(zip(methods, train_side_by_side(tasks), strict=True))
         if reason := no_score(dataset):
             page.write_training(out, dataset, runs, reason)
             return runs, reason

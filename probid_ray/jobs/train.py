@@ -50,7 +50,7 @@ def train_side_by_side(tasks: Mapping[str, Task], workers: int | None = None) ->
             for out, task in waiting.items():
                 stack.enter_context(storage.claim(out, task.request))
                 bar = stack.enter_context(progress(f"Training {task.method}", task.config.steps))
-                running[_in_background(task, out, scaling, shards)] = (out, bar)
+                running[_in_background(task, out, scaling, shards, cluster.private_folder())] = (out, bar)
             _watch(running)
     return [Run.open(out) for out in tasks]
 
@@ -61,7 +61,8 @@ def scaling_for(workers: int | None, runs: int, episodes: int) -> ray.train.Scal
     cluster.require(workers, gpus or cluster.cpus(), "GPUs" if gpus else "CPUs")
     if workers > episodes:
         raise InputError(f"--workers {workers} is more than the {episodes} training campaigns. Ask for fewer.")
-    return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": 1})
+    share = min(1, int(100 * max(cluster.cpus(), 1) / (runs * workers)) / 100)  # so that the runs start together
+    return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": share})
 
 
 def _work(config: dict[str, Any]) -> None:
@@ -71,18 +72,29 @@ def _work(config: dict[str, Any]) -> None:
     shard = Shard(table["position"].to_numpy()[::length], Episodes.from_table(table, length))
     if (device := get_device()).type == "cuda":
         torch.cuda.set_device(device)
-    list(Trainer(task, config["out"], shard, device).train())
+    list(Trainer(task, config["out"], shard, device).train(config["until"]))
 
 
-def fit(task: Task, out: str, scaling: ray.train.ScalingConfig, shards: dict[str, Any]) -> None:
+def fit(
+    task: Task,
+    out: str,
+    scaling: ray.train.ScalingConfig,
+    shards: dict[str, Any],
+    folder: str | None,  # the private cluster's
+    until: int | None = None,  # a step at which to pause
+) -> None:
     if not cluster.is_verbose():
         logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     for attempt in range(1, ATTEMPTS + 1):
-        name, folder = uuid.uuid4().hex, cluster.private_folder()
+        name = uuid.uuid4().hex
         make = partial(PrivateTrainer, backend_config=FileRendezvous(f"{folder}/{name}")) if folder else TorchTrainer
         trainer = make(
             _work,
-            train_loop_config={"task": pickle.dumps(task), "out": out},  # so the controller need not import torch
+            train_loop_config={
+                "task": pickle.dumps(task),
+                "out": out,
+                "until": until,
+            },  # so the controller need not import torch
             scaling_config=scaling,
             datasets=shards,
             dataset_config=ray.train.DataConfig(datasets_to_split=[]),

@@ -75,6 +75,9 @@ class RayData:
         pieces = _dataset(items).flat_map(
             _expand, fn_args=(expand,), num_cpus=0.01, concurrency=max(cluster.cpus() // 2, 1)
         )
+        # Unpacking waits while this much is unparsed. By default, it could fill the object store.
+        limits = ray_data().ExecutionResources.for_limits(object_store_memory=cluster.cpus() * (192 << 20))
+        pieces.context.execution_options.resource_limits = limits
         return [result for _, result in _collect(pieces.map(_apply, fn_args=(work,), num_cpus=0.99), label, None)]
 
 

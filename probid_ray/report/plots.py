@@ -4,7 +4,7 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -13,6 +13,9 @@ from matplotlib.ticker import PercentFormatter
 
 from probid_ray.bidders.runs import Run
 from probid_ray.evaluation.results import Pacing, Results
+
+if TYPE_CHECKING:
+    from probid_ray.training.search import Outcome
 
 _P = ParamSpec("_P")
 _COLOURS = {
@@ -118,4 +121,24 @@ def held_out_loss(runs: Mapping[str, Run]) -> Figure:
         history = runs[name].manifest.history
         axes.plot([one.step for one in history], [-one.merit for one in history], marker="o", **style)
         axes.set(title=name, xlabel="Training step", ylabel="Held-out imitation loss")
+    return figure
+
+
+@svg
+def search(outcome: "Outcome") -> Figure:
+    figure = Figure(figsize=(9, 3.4))
+    progress, importance = figure.subplots(1, 2, width_ratios=(3, 2))
+    lines = {}
+    for status, style in (("finished", {"color": "#0072b2"}), ("stopped", {"color": "#999999", "fillstyle": "none"})):
+        points = np.array([[t.number, t.score] for t in outcome.trials if t.status == status], float).reshape(-1, 2)
+        (lines[status],) = progress.plot(*points.T, "o", **style)
+    finished = np.array([t.score if t.status == "finished" else np.nan for t in outcome.trials], float)
+    numbers = [trial.number for trial in outcome.trials]
+    (lines["best so far"],) = progress.step(numbers, np.fmax.accumulate(finished), where="post", color="#d55e00")
+    progress.set(xlabel="Trial", ylabel=outcome.measure[0].upper() + outcome.measure[1:])
+    progress.xaxis.get_major_locator().set_params(integer=True)
+    importance.barh(list(outcome.importance)[::-1], list(outcome.importance.values())[::-1], color="#0072b2")
+    importance.set(xlabel="Importance", axisbelow=True)
+    importance.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _legend(figure, lines)
     return figure

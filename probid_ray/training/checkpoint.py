@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from probid_ray import storage
-from probid_ray.bidders.runs import Validated
+from probid_ray.bidders.runs import MANIFEST, Run, Validated
 
 FILE = "checkpoint.safetensors"
 _HISTORY = TypeAdapter(list[Validated])
@@ -43,14 +43,25 @@ class Checkpoint:
 
     def restore(self, out: str) -> None:
         """Does nothing if no checkpoint was written."""
-        if not storage.exists(location := storage.join(out, FILE)):
+        if not storage.exists(storage.join(out, FILE)):
             return
-        groups: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in safetensors.torch.load(storage.read_bytes(location)).items():
-            group, _, name = key.partition("/")
-            groups.setdefault(group, {})[name] = tensor
+        groups, self.history = _read(out)
         self.model.load_state_dict(groups.pop("model"))
         self.best_weights = groups.pop("best")
-        self.history = _HISTORY.validate_json(groups.pop("history")["json"].numpy().tobytes())
         state = {int(number): named for number, named in groups.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+
+
+def history_of(out: str) -> list[Validated]:
+    """The validations of a run so far, whether it is finished or not."""
+    if storage.exists(storage.join(out, MANIFEST)):
+        return Run.open(out).manifest.history
+    return _read(out)[1] if storage.exists(storage.join(out, FILE)) else []
+
+
+def _read(out: str) -> tuple[dict[str, dict[str, Tensor]], list[Validated]]:
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in safetensors.torch.load(storage.read_bytes(storage.join(out, FILE))).items():
+        group, _, name = key.partition("/")
+        groups.setdefault(group, {})[name] = tensor
+    return groups, _HISTORY.validate_json(groups.pop("history")["json"].numpy().tobytes())

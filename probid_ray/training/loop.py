@@ -33,6 +33,10 @@ def learning_rate(config: Config, step: int) -> float:
     return config.learning_rate * rise * (config.final_rate + (1 - config.final_rate) * decay)
 
 
+def validation_steps(config: Config) -> list[int]:
+    return sorted({math.ceil(config.steps * (k + 1) / config.validations) for k in range(config.validations)})
+
+
 class Trainer:
     """Every worker of a team builds one, on its own shard. The first validates and writes."""
 
@@ -63,12 +67,15 @@ class Trainer:
         self.optimizer.step()
         return terms | {"gradient_norm": norm / self.team.size}
 
-    def train(self) -> Iterator[Validated]:
-        """The first worker yields each validation as it is made, and writes the run at the end."""
+    def train(self, until: int | None = None) -> Iterator[Validated]:
+        """The first worker yields each validation as it is made, and writes the run at the end.
+
+        `until` is one of the validation steps, after which it pauses.
+        """
         config, monitor = self.task.config, Monitor(self.out, self.team)
         judge = None if self.team.rank else Judge(self.task, self.model)
-        stops = {math.ceil(config.steps * (k + 1) / config.validations) for k in range(config.validations)}
-        for step in range(self.checkpoint.step + 1, config.steps + 1):
+        stops, until = validation_steps(config), until or config.steps
+        for step in range(self.checkpoint.step + 1, until + 1):
             monitor.record(step, self.update(step), flush=step in stops)
             if judge and step in stops:
                 self.model.eval()
@@ -79,7 +86,7 @@ class Trainer:
                 monitor.save_curves(step)
                 self.checkpoint.save(self.out)
                 yield validated
-        if judge:
+        if judge and until == config.steps:
             self._finish(judge)
 
     def _finish(self, judge: Judge) -> None:

@@ -11,11 +11,14 @@ import safetensors.numpy
 import yaml
 from polars.testing import assert_frame_equal
 
+from probid_ray.bidders.runs import Run
 from probid_ray.cli.main import main
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs import sources
 from probid_ray.jobs.cluster import cluster
 from probid_ray.training.loop import train
+from probid_ray.training.search import Search
+from probid_ray.training.task import read_yaml
 from tests.helpers import TINY, all_episodes, assert_same_steps, step_table, tiny_task
 
 pytestmark = pytest.mark.ray
@@ -127,7 +130,9 @@ def test_run_goes_from_impression_logs_to_a_report_and_repeats_at_no_cost(raw_ma
     command = ("run", "--logs", Path(raw_market.location, "raw"), "--steps", 4, "--out", tmp_path)
     probid(*command)
     first, results = capsys.readouterr(), json.loads((tmp_path / "results.json").read_text())
-    assert {"pro-bid", "dt", "logged", "lp", "oracle"} <= {row["bidder"] for row in results["summary"]}
+    assert {"pro-bid-replay", "pro-bid", "dt", "logged", "lp", "oracle"} == {
+        row["bidder"] for row in results["summary"]
+    }
     assert "Your impression logs" in first.out
     assert "quick preset" in first.err
     assert "Score against budget" in (tmp_path / "report.html").read_text()
@@ -145,3 +150,68 @@ def test_run_on_a_step_table_trains_and_says_what_a_score_needs(tmp_path, capsys
     assert (tmp_path / "out/models/pro-bid/weights.safetensors").exists()
     assert "without a Score" in (tmp_path / "out/report.html").read_text()
     assert not (tmp_path / "out/results.json").exists()
+
+
+def space_file(folder, **parameters):
+    space = {"method": "dt", "fixed": TINY | {"validations": 3}, "grace": 1, "parameters": parameters}
+    (folder / "space.yaml").write_text(yaml.safe_dump(space))
+    return folder / "space.yaml"
+
+
+def test_a_search_survives_divergence_and_interruption_and_its_winner_agrees(market, tmp_path, capsys, monkeypatch):
+    space = space_file(tmp_path, learning_rate={"choices": [0.001, 0.01, 1e30]}, warmup={"low": 0, "high": 0.5})
+    command, out = (
+        ("tune", space, "--data", market.location, "--trials", 10, "--out", tmp_path / "out"),
+        tmp_path / "out",
+    )
+    record = Search.record
+
+    def interrupted(search, trial):
+        record(search, trial)
+        if trial.number == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(Search, "record", interrupted)
+        probid(*command)
+    before = [json.loads(file.read_text()) for file in sorted((out / "trials").glob("*.json"))]
+    probid(*command)
+
+    trials = pl.read_parquet(out / "trials.parquet")
+    assert trials["number"].to_list() == list(range(10))
+    for earlier in before:
+        assert trials["warmup"][earlier["number"]] == earlier["parameters"]["warmup"]
+        assert earlier["status"] == "running" or trials["seconds"][earlier["number"]] == earlier["seconds"]
+    assert set(trials.filter(learning_rate=1e30)["status"]) == {"diverged"}
+    assert set(trials["status"]) == {"finished", "stopped", "diverged"}
+
+    winner = trials.filter(status="finished").sort("score")[-1].to_dicts()[0]
+    assert f"Trial {winner['number']} wins" in capsys.readouterr().out
+    config = read_yaml(str(out / "best.yaml"))
+    assert config["warmup"] == winner["warmup"]
+    again = train(tiny_task("dt", market, **config), str(tmp_path / "again")).manifest
+    assert again.chosen == Run.open(str(out / "best")).manifest.chosen
+    assert again.chosen.merit == winner["score"]
+    assert "Importance" in (out / "report.html").read_text()
+
+
+def test_a_trial_can_take_several_train_workers(market, tmp_path):
+    space = {"method": "dt", "fixed": TINY, "parameters": {"warmup": {"low": 0, "high": 0.5}}}
+    (tmp_path / "space.yaml").write_text(yaml.safe_dump(space))
+    probid(
+        "tune",
+        tmp_path / "space.yaml",
+        "--data",
+        market.location,
+        "--trials",
+        1,
+        "--workers",
+        2,
+        "--out",
+        tmp_path / "out",
+    )
+    alone = train(
+        tiny_task("dt", market, **read_yaml(str(tmp_path / "out/best.yaml"))), str(tmp_path / "alone")
+    ).manifest
+    history = Run.open(str(tmp_path / "out/best")).manifest.history
+    assert [one.merit for one in history] == pytest.approx([one.merit for one in alone.history], rel=1e-3)

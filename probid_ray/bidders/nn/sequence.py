@@ -85,3 +85,8 @@ def standardised(state: Tensor, scales: Scales) -> Tensor:
 def centred(values: Tensor, spread: Spread) -> Tensor:
     """0 throughout if the logs never varied, since nothing could be learned about it."""
     return (values - spread.mean) * (1 / max(spread.deviation, 0.25) if spread.deviation > 1e-6 else 0.0)
+
+
+def campaign_size(view: View, scales: Scales) -> list[Tensor]:
+    """The cap, and the conversions that the budget buys at the cap."""
+    return [centred(view.cap.log(), scales.log_cap), centred((view.budget / view.cap).log(), scales.log_size)]

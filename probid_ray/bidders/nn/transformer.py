@@ -15,7 +15,7 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]  # queries, keys and values,
 
 
 class TransformerConfig(Config):
-    layers: int = Field(2, ge=1)
+    layers: int = Field(1, ge=1)
     heads: int = Field(1, ge=1)
     width: int = Field(48, ge=1)
     feed_forward: int = Field(96, ge=1)

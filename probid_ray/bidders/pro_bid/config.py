@@ -8,6 +8,7 @@ from probid_ray.bidders.nn.sequence import SequenceConfig
 
 
 class ProBidConfig(SequenceConfig):
+    steps: int = Field(3000, ge=1)
     batch_size: int = Field(16, ge=1)
     target_scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
 
@@ -29,12 +30,12 @@ class ProBidConfig(SequenceConfig):
     predictor_weight: float = Field(10.0, ge=0)  # β, Eq. 23
     entropy_weight: float = Field(0.1, ge=0, lt=1)  # η, Eq. 23; from 1 up, σ would grow without end
     widest_sample: float = Field(0.3, gt=0)  # the largest σ of the counterfactuals, in log(λ / cap)
-    regret_after: float = Field(0.25, ge=0, le=1)  # the share of the training that warms the predictor up
+    regret_after: float = Field(0.15, ge=0, le=1)  # the share of the training that warms the predictor up
     regret_steps: float = Field(0.25, gt=0, le=1)  # the share of a day's steps that each batch examines
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {"steps": 2000, "validations": 4},
+    "quick": {"steps": 1000, "validations": 4},
     "paper": {
         "layers": 8,
         "heads": 16,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from probid_ray.bidders.nn.scales import Scales
-from probid_ray.bidders.nn.sequence import View, centred
+from probid_ray.bidders.nn.sequence import View, campaign_size, centred
 
 _FLOOR = 0.02  # keeps the logarithm of an empty stream finite
 _MARKET = [4, 5, 8, 9, 12, 13, 14, 15]  # the state's prices, p and volumes, which no bid of ours moves
@@ -41,7 +41,7 @@ def step_tokens(view: View, target: Tensor, expected: bool, scales: Scales) -> d
     left, converted = (1 - spent).clamp(min=0), view.conversions / size
     last_action, *last_step = _last_step(view, scales)
     pacing = [  # where the campaign stands against its budget and cap; none of it looks ahead
-        *_campaign(view, scales),
+        *campaign_size(view, scales),
         _log(left),
         2 * spent,
         (4 * (converted - spent)).asinh(),  # the slack under the cap
@@ -73,11 +73,7 @@ def market_token(view: View, valid: Tensor, logged: Tensor, scales: Scales) -> T
 
     market = carried(view.state[..., _MARKET], valid | logged)
     own = carried(torch.stack(_last_step(view, scales), dim=-1), valid)
-    return torch.cat([market, own, torch.stack(_campaign(view, scales), dim=-1)], dim=-1)
-
-
-def _campaign(view: View, scales: Scales) -> list[Tensor]:
-    return [centred(view.cap.log(), scales.log_cap), centred((view.budget / view.cap).log(), scales.log_size)]
+    return torch.cat([market, own, torch.stack(campaign_size(view, scales), dim=-1)], dim=-1)
 
 
 def _last_step(view: View, scales: Scales) -> list[Tensor]:
