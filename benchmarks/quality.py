@@ -1,6 +1,6 @@
 """The tables of docs/results.md: every method over three training seeds, on a market from a fresh seed.
 
-It takes about an hour of CPU time, spread over the machine's cores, and resumes if it is repeated.
+It takes about 45 minutes of CPU time, spread over the machine's cores, and resumes if it is repeated.
 """
 
 import multiprocessing
@@ -33,6 +33,13 @@ VARIANTS = {
     "dt-cap": ("dt-cap", {}),
     "dt": ("dt", {}),
 }
+# Where a baseline's search had another winner than its defaults, it gets that winner.
+WINNERS = {
+    ("dense", "dt"): {"steps": 650, "batch_size": 32, "layers": 3}
+    | {"learning_rate": 0.0056, "weight_decay": 0.006, "gradient_norm": 1.0},
+    ("sparse", "dt-cap"): {"steps": 224, "layers": 3, "width": 64, "dropout": 0.1}
+    | {"learning_rate": 0.001, "weight_decay": 0.52, "gradient_norm": 0.25},
+}
 MAIN = (*VARIANTS, "lp", "online-lp", "pid", "logging-policy", "oracle")
 SHIFTED = ("pro-bid-replay", "pro-bid", "lp", "oracle")
 # Each condition: its bidders, its protocol, and the opponents of the periods that are played.
@@ -62,6 +69,7 @@ def run_folder(out: Path, market: str, variant: str, seed: int) -> str:
 def make_run(out: Path, market: str, variant: str, seed: int) -> None:
     (method, changes), folder, start = VARIANTS[variant], run_folder(out, market, variant, seed), time.perf_counter()
     if not is_finished(folder):
+        changes = changes | WINNERS.get((market, variant), {})
         run = train(
             Task(method, configure(method, changes=changes), seed, Dataset(str(out / market / "mixed"))), folder
         )

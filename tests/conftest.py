@@ -1,13 +1,16 @@
+import importlib
+import os
 from pathlib import Path
 
 import hypothesis
 import pytest
 import torch
 
-import probid_ray.jobs  # noqa: F401  before anything imports Ray, so that its cluster stays on loopback
 from probid_ray.data.manifest import SimulatedMarket
 from probid_ray.simulation.simulate import simulate
 
+os.environ.pop("RAY_ADDRESS", None)
+importlib.import_module("probid_ray.jobs")  # before anything imports Ray, so that its cluster stays on loopback
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from probid_ray.bidders.nn.method import Batch
@@ -12,10 +13,21 @@ from probid_ray.bidders.nn.transformer import Cache, StepTransformer
 from probid_ray.data.episodes import Episodes
 
 
+class DtConfig(SequenceConfig):
+    """The winner of `probid tune tune_spaces/dt.yaml` on the sparse market, rounded."""
+
+    steps: int = Field(1700, ge=1)
+    batch_size: int = Field(16, ge=1)
+    layers: int = Field(2, ge=1)
+    learning_rate: float = Field(1.7e-3, gt=0)
+    weight_decay: float = Field(0.06, ge=0)
+    gradient_norm: float = Field(0.25, gt=0)
+
+
 class DecisionTransformer(SequenceMethod):
-    config_type = SequenceConfig
+    config_type: ClassVar[type[SequenceConfig]] = DtConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "quick": {"steps": 1000, "validations": 4},
+        "quick": {"validations": 4},
         "paper": {
             "layers": 3,
             "heads": 1,
@@ -72,6 +84,7 @@ class DecisionTransformer(SequenceMethod):
 class CapAwareTransformer(DecisionTransformer):
     """`dt-cap`: the same, with PRO-Bid's scaling and with the cap and budget in its state."""
 
+    config_type = SequenceConfig  # its defaults won the search on the dense market
     state_size = 18
 
     def encode(self, multiplier: Tensor, cap: Tensor) -> Tensor:

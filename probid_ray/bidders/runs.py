@@ -24,6 +24,11 @@ class Validated(BaseModel):
     step: int
     merit: float
     setting: dict[str, float]
+    eligible: bool = True
+
+
+def best_of(history: list[Validated]) -> Validated:
+    return max(history, key=lambda validated: (validated.eligible, validated.merit))
 
 
 class RunManifest(BaseModel):

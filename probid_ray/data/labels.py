@@ -1,7 +1,9 @@
 """Names of periods, advertisers and categories: whole numbers, dates or any text."""
 
 import contextlib
+import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -17,7 +19,7 @@ NAMES = ("period", "advertiser", "category")
 
 def clean(label: str) -> str:
     """AuctionNet writes whole numbers as floats, so 14.0 is 14."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.strip())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label).strip())
 
 
 def natural(label: str) -> tuple[int, str]:
@@ -29,6 +31,19 @@ def whole_columns(campaigns: Campaigns) -> frozenset[str]:
     """The label columns that can be stored as 64-bit integers with nothing lost."""
     number = re.compile(r"0|-?[1-9][0-9]{0,17}")
     return frozenset(name for name in NAMES if all(map(number.fullmatch, set(getattr(campaigns, name)))))
+
+
+def refuse_near_twins(where: str, campaigns: Campaigns) -> None:
+    """Acme and ACME may be two ids. With one budget and cap in one period, they may also be one campaign."""
+    seen: dict[tuple, str] = {}
+    for period, name, *terms in zip(
+        campaigns.period, campaigns.advertiser, campaigns.budget, campaigns.cap, strict=True
+    ):
+        if (other := seen.setdefault((period, name.casefold().rstrip("."), *terms), name)) != name:
+            raise InputError(
+                f"{where}: the advertisers {other} and {name} have the same budget and cap in period {period}. "
+                "If they are one, spell it one way; if they are two, rename one."
+            )
 
 
 def to_column(values: np.ndarray, whole: bool) -> pa.Array:
@@ -43,7 +58,8 @@ def in_time_order(periods: Iterable[str]) -> list[str]:
     """Periods are numbers, numbered names such as day-7, or dates in one unambiguous spelling."""
     unique = sorted(set(periods))
     with contextlib.suppress(ValueError):
-        return sorted(unique, key=float)
+        if all(math.isfinite(float(period)) for period in unique):
+            return sorted(unique, key=float)
     numbered = [re.fullmatch(r"(\D*)(\d+)", period) for period in unique]
     if len(unique) == 1 or (all(numbered) and len({found[1] for found in numbered if found}) == 1):
         return sorted(unique, key=natural)

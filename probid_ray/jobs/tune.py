@@ -19,7 +19,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from probid_ray import storage
-from probid_ray.bidders.runs import Validated
+from probid_ray.bidders.runs import Validated, best_of
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.jobs import cluster
 from probid_ray.jobs.shards import shards_of
@@ -72,7 +72,7 @@ class TrialRunner(ray_tune.Trainable):
 
                 fit(task, out, *self._distributed, stop)
                 history = history_of(out)
-            score = max(validated.merit for validated in history[: k + 1])
+            score = best_of(history[: k + 1]).merit
             yield {"score": score, "steps": stop, "status": "finished" if last else "running", "done": last}
 
 
@@ -118,7 +118,7 @@ class _Recorder(ray_tune.Callback):
         ended = {
             "status": "stopped" if result["status"] == "running" else result["status"],
             "score": None if math.isnan(result["score"]) else result["score"],
-            "steps": result.get("steps", 0),
+            "steps_trained": result.get("steps", 0),
             "seconds": time.monotonic() - self._started[number],
             "message": result.get("message", ""),
         }

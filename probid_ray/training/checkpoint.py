@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from probid_ray import storage
-from probid_ray.bidders.runs import MANIFEST, Run, Validated
+from probid_ray.bidders.runs import MANIFEST, Run, Validated, best_of
 
 FILE = "checkpoint.safetensors"
 _HISTORY = TypeAdapter(list[Validated])
@@ -27,7 +27,7 @@ class Checkpoint:
 
     @property
     def best(self) -> Validated:
-        return max(self.history, key=lambda validated: validated.merit)
+        return best_of(self.history)
 
     def add(self, validated: Validated) -> None:
         self.history.append(validated)

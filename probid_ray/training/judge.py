@@ -36,7 +36,9 @@ class Judge:
         if self.by == "score":
             scores = [self._validation.score(self._method.bidder(setting)) for setting in settings]
             return Validated(step=step, merit=max(scores), setting=settings[int(np.argmax(scores))])
-        return Validated(step=step, merit=-self._loss() if self.by == "loss" else step, setting=settings[0])
+        merit = -self._loss() if self.by == "loss" else step
+        eligible = step >= self._method.settled_after * self._method.config.steps
+        return Validated(step=step, merit=merit, setting=settings[0], eligible=eligible)
 
     def why(self, chosen: Validated) -> str:
         if self.by == "last":

@@ -28,7 +28,7 @@ class Trial(BaseModel):
     parameters: dict[str, Value]
     status: Literal["running", "finished", "stopped", "diverged", "invalid"] = "running"
     score: float | None = None  # of its best checkpoint; the held-out loss negated, where there is no replay
-    steps: int = 0
+    steps_trained: int = 0
     seconds: float = 0.0
     message: str = ""
 

@@ -47,6 +47,7 @@ BAD = {
     "comma.csv": ((HEADER + ROWS).replace(",", ";").replace(".", ","), "pass --decimal-comma"),
     "budgets.csv": (HEADER + ROWS + "1,2,150,10,0,999,0.1,0.5\n", "has budget 100 and 150 in period 1"),
     "repeat.csv": (HEADER + ROWS + "1,2,100,10,0,3,0.01,0.5\n", "pvIndex 3 is logged more than once"),
+    "case.csv": (HEADER + "1,Acme,9,1,0,0,0.1,1\n1,ACME,9,1,1,0,0.1,1\n", "advertisers ACME and Acme"),
     "wide.csv": (HEADER + "9" * (2 << 20), "has a line of 1 MiB"),
     "utf16.csv": ((HEADER + ROWS).encode("utf-16"), "not UTF-8"),
     "cut.csv.gz": (gzip.compress((HEADER + ROWS).encode())[:-30], "truncated"),

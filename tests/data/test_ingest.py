@@ -78,6 +78,8 @@ SAVED_AS = {
     "semicolons": lambda log: log.write_csv(separator=";"),
     "tabs": lambda log: log.write_csv(separator="\t"),
     "bom and crlf": lambda log: "\ufeff" + log.write_csv(line_terminator="\r\n"),
+    "cr": lambda log: log.write_csv(line_terminator="\r"),
+    "a line of spaces": lambda log: log.write_csv().replace("\n", "\n   \n", 2),
     "quoted": lambda log: log.write_csv(quote_style="always"),
     "letter case and spaces": lambda log: log.rename(lambda name: f" {name.upper()} ").write_csv(),
     "reordered and extra": lambda log: log.select(pl.lit("a, b").alias("note"), *log.columns[::-1]).write_csv(),

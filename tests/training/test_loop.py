@@ -111,3 +111,10 @@ def test_a_bad_config_is_refused(text, cause, tmp_path):
     (tmp_path / "config.yaml").write_text(text)
     with pytest.raises(InputError, match=cause):
         configure("pro-bid", changes=read_yaml(str(tmp_path / "config.yaml")))
+
+
+def test_the_held_out_loss_never_picks_a_checkpoint_from_before_regret_has_worked(tmp_path, monkeypatch):
+    losses = iter(range(8))  # the earliest checkpoint has the lowest
+    monkeypatch.setattr("probid_ray.training.judge.Judge._loss", lambda _: next(losses))
+    task = tiny_task("pro-bid", ingested(tmp_path, step_table()), steps=8, validations=8, regret_after=0.25)
+    assert train(task, str(tmp_path / "run")).manifest.chosen.step == 5

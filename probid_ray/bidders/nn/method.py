@@ -23,7 +23,7 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    steps: int = Field(6000, ge=1)
+    steps: int = Field(1000, ge=1)
     batch_size: int = Field(32, ge=1)  # episodes, over all workers
     learning_rate: float = Field(3e-3, gt=0)
     warmup: float = Field(0.05, ge=0, le=1)  # the share of the steps over which the rate rises
@@ -40,9 +40,9 @@ class PracticeConfig(Config):
     practice_campaigns: int = Field(4096, ge=1)  # the latest ones; each takes 2 kB a step on every worker
     practice_budgets: float = Field(2.2, ge=1)  # days are played at up to this factor off the logged budget,
     practice_caps: float = Field(1.3, ge=1)  # the logged cap
-    practice_prices: float = Field(1.5, ge=1)  # and the logged prices
-    spliced_share: float = Field(0.5, ge=0, le=1)  # of the days, made of parts of similar campaigns
-    live_share: float = Field(0.0, ge=0, le=1)  # of the days, with dearer wins of which only some are shown
+    practice_prices: float = Field(1.4, ge=1)  # and the logged prices
+    spliced_share: float = Field(0.4, ge=0, le=1)  # of the days, made of parts of similar campaigns
+    live_share: float = Field(0.3, ge=0, le=1)  # of the days, with dearer wins of which only some are shown
 
 
 class Rehearsal(NamedTuple):
@@ -99,6 +99,8 @@ class Method(nn.Module, ABC):
     config_type: ClassVar[type[Config]]
     presets: ClassVar[dict[str, dict[str, Any]]]  # `quick` and `paper`, as changes to the defaults
 
+    # The held-out loss may choose only among checkpoints from this share of the training on.
+    settled_after = 0.0
     # Set by the loop, for a `PracticeConfig`. It draws so many days, and plays the numbered ones.
     practice: Callable[[Bidder, np.random.Generator, int, np.ndarray], Rehearsal] | None = None
 

@@ -8,7 +8,9 @@ from probid_ray.bidders.nn.sequence import SequenceConfig
 
 
 class ProBidConfig(SequenceConfig):
-    steps: int = Field(3000, ge=1)
+    """The eight symbols' defaults are the winner of `probid tune tune_spaces/pro-bid.yaml`, rounded."""
+
+    steps: int = Field(1500, ge=1)
     batch_size: int = Field(16, ge=1)
     target_scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
 
@@ -16,19 +18,19 @@ class ProBidConfig(SequenceConfig):
     cdpr: bool = True  # false is Table 3's "w/o CDPR": no cost stream, and uniform sampling
     value: Literal["expected", "realised"] = "expected"  # what R_t counts
     frontier: Literal["relative", "absolute"] = "relative"  # outcomes over budget and cap, or as printed
-    efficiency_decay: float = Field(1.0, ge=0)  # κ, Eq. 9
-    compliance_exponent: float = Field(1.0, ge=1)  # ω, Eq. 10
+    efficiency_decay: float = Field(0.8, ge=0)  # κ, Eq. 9
+    compliance_exponent: float = Field(3.2, ge=1)  # ω, Eq. 10
 
     # Counterfactual regret optimisation (Sec. 3.2)
     cro: bool = True  # false is Table 3's "w/o CRO": no predictor and no regret
     predictor: Literal["held", "blind", "printed"] = "held"  # see predictors.py
     budget_range: float = Field(2.0, ge=1)  # `held` judges actions at budgets up to this factor off the logged
-    penalty_exponent: float = Field(2.0, ge=1)  # γ, Eq. 18
+    penalty_exponent: float = Field(1.9, ge=1)  # γ, Eq. 18
     counterfactuals: int = Field(8, ge=1)  # K, Eq. 20
-    temperature: float = Field(0.02, gt=0)  # τ, Eq. 21, in units of budget / cap
-    regret_weight: float = Field(100.0, ge=0)  # α, Eq. 23
-    predictor_weight: float = Field(10.0, ge=0)  # β, Eq. 23
-    entropy_weight: float = Field(0.1, ge=0, lt=1)  # η, Eq. 23; from 1 up, σ would grow without end
+    temperature: float = Field(0.0125, gt=0)  # τ, Eq. 21, in units of budget / cap
+    regret_weight: float = Field(240.0, ge=0)  # α, Eq. 23
+    predictor_weight: float = Field(3.0, ge=0)  # β, Eq. 23
+    entropy_weight: float = Field(0.3, ge=0, lt=1)  # η, Eq. 23; from 1 up, σ would grow without end
     widest_sample: float = Field(0.3, gt=0)  # the largest σ of the counterfactuals, in log(λ / cap)
     regret_after: float = Field(0.15, ge=0, le=1)  # the share of the training that warms the predictor up
     regret_steps: float = Field(0.25, gt=0, le=1)  # the share of a day's steps that each batch examines
@@ -47,11 +49,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 1e-5,
         "warmup": 0.0,
         "final_rate": 1.0,
-        "predictor": "blind",
+        "predictor": "printed",
         "value": "realised",
         "frontier": "absolute",
         "target_scales": (1.0,),
         "regret_steps": 1.0,
-        "validations": 40,
+        "regret_weight": 3.0, "widest_sample": 0.15, "validations": 40,
     },
 }

@@ -30,6 +30,7 @@ class ProBid(SequenceMethod):
         super().__init__(config, scales)
         self.expected = config.value == "expected"
         self.action_range = (scales.action.low, scales.action.high)
+        self.settled_after = (1 + config.regret_after) / 2 * config.cro  # likelihood cannot see what regret adds
         costs = ("cost_to_go", "pacing") if config.cdpr else ()
         self.policy_tokens = ("last_action", "return_to_go", *costs, "state")
         self.backbone = StepTransformer(config, tokens.SIZES, scales.steps)

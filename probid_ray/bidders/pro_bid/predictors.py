@@ -7,7 +7,6 @@ since they would leak through deeper layers.
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -67,7 +66,8 @@ class HeldAction(nn.Module):
 
     def examples(self, episodes: Episodes, view: View, outcome: Tensor) -> dict[str, Tensor]:
         spent_after = episodes.cost.cumsum(axis=1) / episodes.campaigns.budget[:, None]
-        cut_short = (spent_after > 0.995) | np.pad(episodes.done[:, 1:-1], ((0, 0), (0, 2)))  # by the budget
+        cut_short = spent_after > 0.995  # by the budget, so its cost says little about its bid
+        cut_short[:, :-2] |= episodes.done[:, 1:-1]
         valid, uncut, logged = (
             outcome.new_tensor(x, dtype=torch.bool)
             for x in (episodes.valid, ~cut_short, episodes.state[..., 12:14].any(axis=-1))

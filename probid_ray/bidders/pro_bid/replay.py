@@ -20,15 +20,16 @@ from probid_ray.market.score import score
 
 # The inputs through which an action reaches later ones.
 FEEDBACK = ("spent", "conversions", "expected", "last_action", "last_cost", "last_expected")
+_GAIN = 100.0  # brings the gradient to the size of `pro-bid`'s, whose optimiser state it takes over
 _ACTION_RANGE = (-4.0, 2.5)  # of log(λ / cap). The replay knows every multiplier, not only the logged ones
 
 
 class ReplayConfig(ProBidConfig, PracticeConfig):
-    imitation_share: float = Field(0.2, ge=0, le=1)  # of the steps, trained as `pro-bid` first
-    rollouts: int = Field(8, ge=1)  # replayed days for each episode of the batch
-    exceed_penalty: float = Field(0.0, ge=0)  # the share of its value that a day forfeits by breaking the cap
-    signs: bool = True
-    gain: float = 100.0
+    steps: int = Field(1600, ge=1)
+    learning_rate: float = Field(5e-3, gt=0)
+    imitation_share: float = Field(0.15, ge=0, le=1)  # of the steps, trained as `pro-bid` first
+    rollouts: int = Field(4, ge=1)  # replayed days for each episode of the batch
+    exceed_penalty: float = Field(0.0, ge=0)  # what a day forfeits by breaking the cap, in units of budget / cap
 
 
 def reward(value: np.ndarray, cost: np.ndarray, cap: np.ndarray, size: np.ndarray, exceed_penalty: float) -> np.ndarray:
@@ -59,7 +60,7 @@ def action_gradient(
 
 class ProBidReplay(ProBid):
     config_type = ReplayConfig
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"quick": {"steps": 800, "validations": 4}}
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"quick": {"steps": 700, "imitation_share": 0.3, "validations": 4}}
     config: ReplayConfig
 
     def __init__(self, config: ReplayConfig, scales: Scales) -> None:
@@ -80,10 +81,8 @@ class ProBidReplay(ProBid):
         inputs = [getattr(view, name).requires_grad_() for name in FEEDBACK]
         action = self._bounded(self.policy(self.backbone(self.asking(view, config.target_scales[0])))[0])
         # One pass gives every step's own slope: random signs cancel what a token does to other steps' actions.
-        sign = action.new_tensor(
-            batch.random.choice([-1, 1] if config.signs else [1], (count, self.scales.steps))[mine]
-            * (episodes.action > 0)
-        )
+        sign = batch.random.choice([-1, 1], (count, self.scales.steps))[mine] * (episodes.action > 0)
+        sign = action.new_tensor(sign)
         feedback = [
             sign * x for x in torch.autograd.grad(action, inputs, sign, retain_graph=True, materialize_grads=True)
         ]
@@ -103,4 +102,4 @@ class ProBidReplay(ProBid):
         weight = batch.valid.any().item() / np.sqrt(size * np.exp(self.scales.log_size.mean)) / count
         climb = (action * action.new_tensor(gradient * weight[:, None])).sum()
         reached = action.new_tensor((final(value, cost) * weight).sum())
-        return {"reward": reached, "loss": -config.gain * (reached + climb - climb.detach())}
+        return {"reward": reached, "loss": -_GAIN * (reached + climb - climb.detach())}

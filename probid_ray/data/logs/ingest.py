@@ -150,6 +150,7 @@ def _partition(logs: Logs, shares: Shares) -> list[Part]:
     campaigns = shares.campaigns[first[:-1]]
     where = logs.sources[0].file.name + (" and the other logs" if len(logs.sources) > 1 else "")
     check_constant(where, campaigns, owner, shares.campaigns.budget, shares.campaigns.cap)
+    labels.refuse_near_twins(where, campaigns)
 
     kind = logs.sources[0].layout.kind
     rows_before = np.concatenate([[0], np.diff(shares.rows).cumsum()])[first]

@@ -40,7 +40,7 @@ def parse(piece: Piece) -> Parsed | None:
     types = {str(position): _type_of(TYPES[layout.kind][name]) for name, position in layout.position.items()}
     frame = _from_text(piece, types) if isinstance(piece.content, bytes) else _from_parquet(piece, types)
     rows = np.arange(len(frame))
-    if all(column.null_count() for column in frame):
+    if frame[str(layout.position["step"])].null_count():
         blank = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None)).select(pl.all().is_null())
         rows = np.flatnonzero(~blank.to_numpy().all(axis=1))
         frame = frame[rows]
@@ -71,10 +71,10 @@ class _Cells:
     position: int
     rows: np.ndarray  # each value's row in the piece
 
-    def labels(self, column: pl.Series, wanted: str = "a name in UTF-8") -> tuple[np.ndarray, list[str]]:
+    def labels(self, column: pl.Series, wanted: str = "a number or a name in UTF-8") -> tuple[np.ndarray, list[str]]:
         coded = column.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
         spelled = [labels.clean(text or "") for text in coded.dictionary.to_pylist()]
-        unusable = np.array([text in ("", "NaN", "nan") or "\ufffd" in text for text in spelled])
+        unusable = np.array([text in ("", "NaN", "nan", "inf") or "\ufffd" in text for text in spelled])
         if unusable.any():
             self.refuse(unusable[coded.indices.to_numpy()], wanted)
         names = sorted(set(spelled), key=labels.natural)
@@ -144,6 +144,7 @@ def _from_text(piece: Piece, types: dict[str, type[pl.DataType]]) -> pl.DataFram
             has_header=False,
             schema={name: types.get(name, pl.String) for name in names},
             separator=source.delimiter,
+            eol_char=source.newline.decode(),
             decimal_comma=source.decimal == ",",
             encoding="utf8-lossy",
             ignore_errors=True,
@@ -185,7 +186,7 @@ def _record(piece: Piece, row: int) -> tuple[int, list[str]]:
     assert isinstance(piece.content, bytes)
     with piece.source.file.open() as stream:
         sizes = (min(PIECE_BYTES, piece.start - done) for done in range(0, piece.start, PIECE_BYTES))
-        above = sum(stream.read(size).count(b"\n") for size in sizes)
+        above = sum(stream.read(size).count(piece.source.newline) for size in sizes)
     lines = (line[: csv.field_size_limit()].decode(errors="replace") for line in piece.content.splitlines())
     reader = csv.reader(lines, delimiter=piece.source.delimiter)
     fields = next((fields for k, fields in enumerate(reader) if k == row), [])

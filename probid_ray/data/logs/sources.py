@@ -29,6 +29,7 @@ class Source:
     delimiter: str = ","
     decimal: str = "."
     body: int = 0  # the byte at which the rows begin
+    newline: bytes = b"\n"
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ class Span:
 
     def _next_line(self, file: pa.NativeFile, at: int) -> int:
         for reach in (1 << 12, MAX_LINE_BYTES):
-            if b"\n" in (ahead := file.read_at(reach, at - 1)):
-                return at + ahead.find(b"\n")
+            if self.source.newline in (ahead := file.read_at(reach, at - 1)):
+                return at + ahead.find(self.source.newline)
         _check_line(self.source.file, len(ahead))
         return at - 1 + len(ahead)
 
@@ -91,7 +92,7 @@ class Span:
             file.read(start)
             while block := file.read(size):
                 text = rest + block
-                whole = text.rfind(b"\n") + 1
+                whole = text.rfind(self.source.newline) + 1
                 rest = text[whole:]
                 _check_line(log, len(rest))
                 if start + whole > max(MAX_EXPANSION * log.size, 2 * SPAN_BYTES):
@@ -124,7 +125,8 @@ def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal:
             f"{file.name} has no header of columns set apart by commas, semicolons, tabs or bars."
         ) from None
     layout = layout_of(file.name, next(csv.reader([text[at]], delimiter=delimiter)), renames)
-    return Source(number, file, layout, delimiter, decimal, sum(map(len, lines[: at + 1])))
+    body, newline = sum(map(len, lines[: at + 1])), b"\r" if lines[at].endswith(b"\r") else b"\n"
+    return Source(number, file, layout, delimiter, decimal, body, newline)
 
 
 def spans_of(source: Source) -> list[Span]:
