@@ -10,10 +10,17 @@ from probid_ray.market.impressions import Impressions
 from probid_ray.training.task import Task, configure
 
 TINY = {"steps": 6, "validations": 2, "validation_episodes": 16, "batch_size": 6, "width": 16, "feed_forward": 16}
+EAGER = {"regret_after": 1}  # so that six steps reach every term
 
 
 def tiny_task(method, data, seed=0, eval_data=None, **changes):
-    return Task(method, configure(method, "quick", TINY | changes), seed, data, eval_data)
+    return Task(
+        method,
+        configure(method, "quick", TINY | EAGER | changes if "pro-bid" in method else TINY | changes),
+        seed,
+        data,
+        eval_data,
+    )
 
 
 def campaigns(budget, cap):

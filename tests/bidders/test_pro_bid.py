@@ -86,7 +86,10 @@ def test_without_cro_the_predictor_is_never_trained(market, tmp_path):
 
 
 def test_pro_bid_learns_to_beat_its_logs_and_regret_helps(market, tmp_path):
-    validation, schedule = Validation(market, 240), {"steps": 400, "batch_size": 16, "width": 32, "validations": 1}
+    validation, schedule = (
+        Validation(market, 240),
+        {"steps": 400, "batch_size": 16, "width": 32, "validations": 1, "regret_after": 150},
+    )
     full, ablated = (
         validation.score(train(tiny_task("pro-bid", market, cro=cro, **schedule), str(tmp_path / str(cro))).bidder())
         for cro in (True, False)

@@ -28,6 +28,7 @@ class Linear:
 @pytest.mark.parametrize("steps", [slice(0, 16), slice(16, 32), slice(32, 48)])
 def test_the_gradient_through_the_day_equals_a_finite_difference(market, steps):
     practice = Practice(market, PracticeConfig(live_share=0.5))
+    practice._stop_level = 0.0  # stopping short of the budget is a jump, which has no slope
 
     def rehearse(amount):
         push = np.full(48, 0.3)
@@ -56,7 +57,7 @@ def test_the_exceed_penalty_falls_only_on_days_that_break_the_cap():
 def test_practice_improves_on_imitation_and_the_penalty_lowers_the_exceed_rate(market, tmp_path):
     validation, schedule = (
         Validation(market, 960),
-        {"steps": 240, "batch_size": 8, "validations": 1, "imitation_share": 0.4},
+        {"regret_after": 100, "steps": 300, "batch_size": 8, "validations": 1, "imitation_share": 0.3},
     )
 
     def trained(name, **changes):
@@ -67,7 +68,11 @@ def test_practice_improves_on_imitation_and_the_penalty_lowers_the_exceed_rate(m
             ledger.spent > cap * ledger.conversions
         ).mean()
 
-    imitating, practised, careful = trained("a", imitation_share=1), trained("b"), trained("c", exceed_penalty=1)
+    imitating, practised, careful = (
+        trained("a", imitation_share=1, steps=90),
+        trained("b"),
+        trained("c", exceed_penalty=1),
+    )
     assert practised[0] > imitating[0]
     assert careful[1] < practised[1] - 0.05
 

@@ -6,6 +6,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from probid_ray.bidders.dt import DecisionTransformer
 from probid_ray.bidders.registry import METHODS
+from probid_ray.bidders.runs import Run
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.training.batches import Shard
 from probid_ray.training.loop import Trainer, learning_rate, train
@@ -46,9 +47,13 @@ def test_the_rate_rises_and_then_decays():
     assert [learning_rate(config, step) for step in (1, 10, 501, 1000)] == pytest.approx([0.1, 1, 0.6, 0.2], rel=1e-3)
 
 
-def test_the_best_checkpoint_is_kept_and_curves_are_written(market, tmp_path):
-    manifest = train(tiny_task("dt", market, validations=6, learning_rate=0.05), str(tmp_path)).manifest
-    assert manifest.chosen == max(manifest.history, key=lambda validated: validated.merit) != manifest.history[-1]
+def test_the_best_checkpoint_is_kept_and_curves_are_written(market, tmp_path, monkeypatch):
+    scores = iter([1.0, 3.0, 2.0])
+    monkeypatch.setattr("probid_ray.training.judge.Validation.score", lambda *_: next(scores))
+    trainer = Trainer(tiny_task("dt", market, validations=3, target_scales=[1]), str(tmp_path))
+    heads = [trainer.model.head.weight.detach().clone() for _ in trainer.train()]
+    manifest = (run := Run.open(str(tmp_path))).manifest
+    assert [torch.equal(run.model().head.weight, head) for head in heads] == [False, True, False]
     events = []
     for file in sorted((tmp_path / "tensorboard").iterdir()):
         content = file.read_bytes()
@@ -116,5 +121,5 @@ def test_a_bad_config_is_refused(text, cause, tmp_path):
 def test_the_held_out_loss_never_picks_a_checkpoint_from_before_regret_has_worked(tmp_path, monkeypatch):
     losses = iter(range(8))  # the earliest checkpoint has the lowest
     monkeypatch.setattr("probid_ray.training.judge.Judge._loss", lambda _: next(losses))
-    task = tiny_task("pro-bid", ingested(tmp_path, step_table()), steps=8, validations=8, regret_after=0.25)
+    task = tiny_task("pro-bid", ingested(tmp_path, step_table()), steps=8, validations=8, regret_after=2)
     assert train(task, str(tmp_path / "run")).manifest.chosen.step == 5

@@ -32,7 +32,7 @@ class ProBidConfig(SequenceConfig):
     predictor_weight: float = Field(3.0, ge=0)  # β, Eq. 23
     entropy_weight: float = Field(0.3, ge=0, lt=1)  # η, Eq. 23; from 1 up, σ would grow without end
     widest_sample: float = Field(0.3, gt=0)  # the largest σ of the counterfactuals, in log(λ / cap)
-    regret_after: float = Field(0.15, ge=0, le=1)  # the share of the training that warms the predictor up
+    regret_after: int = Field(150, ge=0)  # steps that only warm the predictor up; a raw one leads the policy astray
     regret_steps: float = Field(0.25, gt=0, le=1)  # the share of a day's steps that each batch examines
 
 
@@ -54,6 +54,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "frontier": "absolute",
         "target_scales": (1.0,),
         "regret_steps": 1.0,
-        "regret_weight": 3.0, "widest_sample": 0.15, "validations": 40,
+        "regret_weight": 3.0,
+        "widest_sample": 0.15,
+        "regret_after": 20_000,
+        "validations": 40,
     },
 }

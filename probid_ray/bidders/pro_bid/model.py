@@ -29,8 +29,9 @@ class ProBid(SequenceMethod):
     def __init__(self, config: ProBidConfig, scales: Scales) -> None:
         super().__init__(config, scales)
         self.expected = config.value == "expected"
-        self.action_range = (scales.action.low, scales.action.high)
-        self.settled_after = (1 + config.regret_after) / 2 * config.cro  # likelihood cannot see what regret adds
+        self.action_range = (scales.action.low, scales.action.high)  # of its bids
+        # The likelihood cannot see what regret adds, so regret gets half of its steps first.
+        self.settled_after = min((1 + config.regret_after / config.steps) / 2, 1) * config.cro
         costs = ("cost_to_go", "pacing") if config.cdpr else ()
         self.policy_tokens = ("last_action", "return_to_go", *costs, "state")
         self.backbone = StepTransformer(config, tokens.SIZES, scales.steps)
@@ -86,7 +87,7 @@ class ProBid(SequenceMethod):
         error = regret = torch.zeros_like(nll)
         if config.cro:
             error, instead = self.predictor(self.backbone, batch)
-            if config.regret_weight and batch.progress >= config.regret_after:
+            if config.regret_weight and batch.progress >= config.regret_after / config.steps:
                 regret = self._regret(batch, mean, log_sigma, instead)
         loss = nll + config.regret_weight * regret + config.predictor_weight * error - config.entropy_weight * entropy
         return {"imitation": nll, "regret": regret, "prediction": error, "entropy": entropy, "loss": loss}
@@ -103,8 +104,9 @@ class ProBid(SequenceMethod):
         with torch.no_grad():
             # Wide samples would reach actions where the predictor is wrong, and the policy would follow.
             sigma = log_sigma[:, steps, None].exp().clamp(max=config.widest_sample)
-            sampled = mean[..., None] + sigma * batch.normal(len(steps), config.counterfactuals)
-            actions = self._bounded(torch.cat([mean[..., None], sampled], dim=-1))  # [B, S, 1 + K]
+            played = self._bounded(mean)[..., None]  # so a mean beyond the bounds still finds a way back
+            sampled = played + sigma * batch.normal(len(steps), config.counterfactuals)
+            actions = self._bounded(torch.cat([played, sampled], dim=-1))  # [B, S, 1 + K]
             forecast = instead(steps, actions) * (logged.budget / view.budget)[:, :1, None, None]
             history = tokens.so_far(view, expected=False)[:, steps, None]  # the Score counts real conversions
             utility = objective.utility(history, forecast, config.penalty_exponent)
@@ -118,10 +120,11 @@ class ProBid(SequenceMethod):
 
     def act(self, view: View, t: int, cache: Cache, target_scale: float) -> Tensor:
         mean, _ = self.policy(self.backbone.step(self.asking(view, target_scale), t, cache))
-        return view.cap * self._bounded(mean).exp()
+        return view.cap * mean.clamp(*self.action_range).exp()
 
     def _policy_inputs(self, inputs: Inputs) -> Inputs:
         return {name: inputs[name] for name in self.policy_tokens}
 
     def _bounded(self, action: Tensor) -> Tensor:
-        return action.clamp(*self.action_range)
+        """Within the logged actions, where the predictor has evidence."""
+        return action.clamp(self.scales.action.low, self.scales.action.high)

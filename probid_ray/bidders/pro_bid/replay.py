@@ -4,7 +4,6 @@ There a counterfactual need not be guessed: each step's cost and value are known
 So the Score of a whole day has a gradient in every action, and the policy climbs it.
 """
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,7 +26,7 @@ _ACTION_RANGE = (-4.0, 2.5)  # of log(λ / cap). The replay knows every multipli
 class ReplayConfig(ProBidConfig, PracticeConfig):
     steps: int = Field(1600, ge=1)
     learning_rate: float = Field(5e-3, gt=0)
-    imitation_share: float = Field(0.15, ge=0, le=1)  # of the steps, trained as `pro-bid` first
+    imitation_share: float = Field(0.2, ge=0, le=1)  # of the steps, trained as `pro-bid` first
     rollouts: int = Field(4, ge=1)  # replayed days for each episode of the batch
     exceed_penalty: float = Field(0.0, ge=0)  # what a day forfeits by breaking the cap, in units of budget / cap
 
@@ -60,7 +59,7 @@ def action_gradient(
 
 class ProBidReplay(ProBid):
     config_type = ReplayConfig
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"quick": {"steps": 700, "imitation_share": 0.3, "validations": 4}}
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"quick": {"steps": 700, "imitation_share": 0.4, "validations": 4}}
     config: ReplayConfig
 
     def __init__(self, config: ReplayConfig, scales: Scales) -> None:
@@ -70,7 +69,7 @@ class ProBidReplay(ProBid):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         config = self.config
         if batch.progress < config.imitation_share:
-            return super().losses(replace(batch, progress=batch.progress / config.imitation_share))
+            return super().losses(batch)
         assert self.practice is not None
         count = len(batch.lengths) * config.rollouts
         mine = (batch.rows[:, None] * config.rollouts + np.arange(config.rollouts)).ravel()
@@ -79,7 +78,8 @@ class ProBidReplay(ProBid):
 
         view = self.view(episodes.campaigns, episodes.observed())
         inputs = [getattr(view, name).requires_grad_() for name in FEEDBACK]
-        action = self._bounded(self.policy(self.backbone(self.asking(view, config.target_scales[0])))[0])
+        mean, _ = self.policy(self.backbone(self.asking(view, config.target_scales[0])))
+        action = mean.clamp(*self.action_range)
         # One pass gives every step's own slope: random signs cancel what a token does to other steps' actions.
         sign = batch.random.choice([-1, 1], (count, self.scales.steps))[mine] * (episodes.action > 0)
         sign = action.new_tensor(sign)
