@@ -9,7 +9,6 @@ import sys
 
 os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.2")  # how soon a finished run is noticed
 os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")  # trials write their own curves
-os.environ.setdefault("TUNE_DISABLE_SIGINT_HANDLER", "1")  # and their own checkpoints
 os.environ.setdefault("POLARS_MAX_THREADS", "1")  # each task has one CPU
 
 CAN_START_PRIVATELY = not os.environ.get("RAY_ADDRESS") and "ray" not in sys.modules
@@ -18,6 +17,7 @@ if CAN_START_PRIVATELY:
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system: the node is 127.0.0.1, and listens only there
         RAY_USAGE_STATS_ENABLED="0",
         RAY_TRAIN_ENABLE_PREEMPTION_WATCHER="0",  # one process fewer to start
+        RAY_worker_niceness="0",  # at Ray's 15, any busy program on the machine starves the job
         RAY_AUTH_MODE="token",  # so other users of this machine cannot submit work either
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",

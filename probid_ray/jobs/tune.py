@@ -193,3 +193,5 @@ def _run(
     storage.remove(scratch)
     if errors:
         raise errors[0]
+    if sum(trial.status != "running" for trial in search.recorded()) < search.trials:
+        raise KeyboardInterrupt  # Tune took the Ctrl-C, to end its actors first

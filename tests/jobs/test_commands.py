@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -168,8 +169,8 @@ def test_a_search_survives_divergence_and_interruption_and_its_winner_agrees(mar
 
     def interrupted(search, trial):
         record(search, trial)
-        if trial.number == 4:
-            raise KeyboardInterrupt
+        if (trial.number, trial.status) == (4, "running"):
+            signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(Search, "record", interrupted)
