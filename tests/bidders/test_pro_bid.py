@@ -10,6 +10,7 @@ from probid_ray.bidders.pro_bid import tokens
 from probid_ray.evaluation.validation import Validation
 from probid_ray.simulation.simulate import opponents_of
 from probid_ray.training.loop import Trainer, train
+from probid_ray.training.task import configure
 from tests.helpers import campaigns, ingested, play, step_table, tiny_task
 
 
@@ -71,6 +72,11 @@ def test_bidding_starts_from_the_budget_and_the_budget_over_the_cap(market, tmp_
     model, episodes = Trainer(tiny_task("pro-bid", market), str(tmp_path)).model, market.episodes(np.arange(3))
     asked = model.asking(View(*(x[:, 0] for x in model.view(episodes.campaigns, episodes.observed()))), 1.0)
     assert asked["return_to_go"][:, 0].tolist() == asked["cost_to_go"][:, 0].tolist() == [2, 2, 2]  # tokens are doubled
+
+
+def test_the_printed_predictor_gets_a_small_alpha_unless_one_is_given():
+    assert configure("pro-bid", changes={"predictor": "blind"}).regret_weight == 3
+    assert configure("pro-bid", "paper", {"regret_weight": 7}).regret_weight == 7
 
 
 def test_without_cdpr_there_is_no_cost_stream_and_no_weighting(market, tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from probid_ray.bidders.nn.sequence import SequenceConfig
 
@@ -35,28 +35,18 @@ class ProBidConfig(SequenceConfig):
     regret_after: int = Field(150, ge=0)  # steps that only warm the predictor up; a raw one leads the policy astray
     regret_steps: float = Field(0.25, gt=0, le=1)  # the share of a day's steps that each batch examines
 
+    @model_validator(mode="before")
+    @classmethod
+    def _trust_the_other_predictors_less(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """At the α that suits `held`, the policy would follow their errors to a Score near 0."""
+        careful = {} if given.get("predictor", "held") == "held" else {"regret_weight": 3.0, "widest_sample": 0.15}
+        return careful | given
+
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"steps": 1000, "validations": 4},
-    "paper": {
-        "layers": 8,
-        "heads": 16,
-        "width": 512,
-        "feed_forward": 1024,
-        "fused": False,
-        "steps": 200_000,
-        "batch_size": 128,
-        "learning_rate": 1e-5,
-        "warmup": 0.0,
-        "final_rate": 1.0,
-        "predictor": "printed",
-        "value": "realised",
-        "frontier": "absolute",
-        "target_scales": (1.0,),
-        "regret_steps": 1.0,
-        "regret_weight": 3.0,
-        "widest_sample": 0.15,
-        "regret_after": 20_000,
-        "validations": 40,
-    },
+    "paper": {"layers": 8, "heads": 16, "width": 512, "feed_forward": 1024, "fused": False}
+    | {"steps": 200_000, "batch_size": 128, "learning_rate": 1e-5, "warmup": 0.0, "final_rate": 1.0}
+    | {"predictor": "printed", "value": "realised", "frontier": "absolute", "regret_steps": 1.0}
+    | {"regret_after": 20_000, "validations": 40},
 }
