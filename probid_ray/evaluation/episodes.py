@@ -79,9 +79,9 @@ class Player:
         plays = Plays.grid(unit.campaigns, self.protocol.budgets, self.protocol.seeds)
         described = campaigns_to_table(plays.campaigns, self._whole)
         shown = int(np.argmax(plays.ratio == self.protocol.headline_budget))
-        tables = []
+        batches = [plays[start : start + size] for start in range(0, len(plays), size)]
+        oracle_score, tables = unit.oracle(plays)[1], []
         for contender, source in zip(self.contenders, self._sources, strict=True):
-            batches = [plays[start : start + size] for start in range(0, len(plays), size)]
             ledger = Ledger.concatenate([unit.play(source, batch) for batch in batches])
             day = ledger.steps[shown][:, [ACTION, COST, CONVERSIONS]].T.tolist()
             columns = {
@@ -94,7 +94,7 @@ class Player:
                 "expected_conversions": ledger.expected,
                 "score": score(ledger.conversions, ledger.spent, plays.campaigns.cap),
                 "wins": ledger.steps[..., WINS].sum(axis=1),
-                "oracle_score": unit.oracle(plays)[1],
+                "oracle_score": oracle_score,
                 "pacing": [day if b == shown else None for b in range(len(plays))],
             }
             tables.append(pa.table(columns))
@@ -103,25 +103,12 @@ class Player:
 
 class _Unit:
     def __init__(self, player: Player, chosen: np.ndarray) -> None:
-        self.dataset, self.protocol, self.rivals, self.chosen = (
-            player.dataset,
-            player.protocol,
-            player.rivals,
-            chosen,
-        )
-        self.campaigns = self.dataset.campaigns[chosen]
+        self.dataset, self.protocol, self.rivals = player.dataset, player.protocol, player.rivals
+        self.chosen, self.campaigns = chosen, self.dataset.campaigns[chosen]
         scale = np.float32(self.protocol.price_scale)
         self.markets = [replace(market, price=market.price * scale) for market in self.dataset.impressions(chosen)]
-        ratios, campaigns = (
-            np.array(self.protocol.budgets),
-            zip(self.campaigns.budget, self.campaigns.cap, strict=True),
-        )
-        self._hindsight = np.array(
-            [
-                hindsight(market, budget * ratios, cap)
-                for market, (budget, cap) in zip(self.markets, campaigns, strict=True)
-            ]
-        )  # [C, 2, budgets]
+        budgets = np.outer(self.campaigns.budget, self.protocol.budgets)
+        self._hindsight = np.array(list(map(hindsight, self.markets, budgets, self.campaigns.cap)))  # [C, 2, budgets]
 
     def oracle(self, plays: Plays) -> np.ndarray:
         """[2, B] its multiplier, and its Score on expected conversions."""
