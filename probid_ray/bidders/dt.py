@@ -6,10 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from probid_ray.bidders.nn.method import Batch
+from probid_ray.bidders.nn.cache import Cache
+from probid_ray.bidders.nn.method import Batch, Setting
 from probid_ray.bidders.nn.scales import Scales
-from probid_ray.bidders.nn.sequence import SequenceConfig, SequenceMethod, View, campaign_size
-from probid_ray.bidders.nn.transformer import Cache, StepTransformer
+from probid_ray.bidders.nn.sequence import SequenceConfig, SequenceMethod
+from probid_ray.bidders.nn.transformer import StepTransformer
+from probid_ray.bidders.nn.view import View, campaign_size
 from probid_ray.data.episodes import Episodes
 
 
@@ -76,8 +78,8 @@ class DecisionTransformer(SequenceMethod):
         error = batch.mean((self.head(hidden)[..., 0] - batch.examples["action"]).square())
         return {"imitation": error, "loss": error}
 
-    def act(self, view: View, t: int, cache: Cache, target_scale: float) -> Tensor:
-        hidden = self.backbone.step(self.tokens(view, target_scale * view.budget / view.cap), t, cache)
+    def act(self, view: View, t: Tensor, cache: Cache, setting: Setting) -> Tensor:
+        hidden = self.backbone.step(self.tokens(view, setting["target_scale"] * view.budget / view.cap), t, cache)
         return self.decode(self.head(hidden)[..., 0], view.cap)
 
 

@@ -1,1 +1,1 @@
-"""The command line: flags in, messages out."""
+"""Flags in, messages out. Each command imports its job only once the flags are checked, so errors come fast."""

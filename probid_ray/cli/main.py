@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
-from probid_ray.cli import commands
+from probid_ray.cli import datasets, evaluate, run, train, tune
 from probid_ray.errors import DivergedError, InputError
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "run": commands.run,
-    "simulate": commands.simulate,
-    "ingest": commands.ingest,
-    "train": commands.train,
-    "evaluate": commands.evaluate,
-    "tune": commands.tune,
+    "run": run.run,
+    "simulate": datasets.simulate,
+    "ingest": datasets.ingest,
+    "train": train.train,
+    "evaluate": evaluate.evaluate,
+    "tune": tune.tune,
 }
 
 

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import optuna
-import ray
 from ray import tune as ray_tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
@@ -23,10 +22,11 @@ from probid_ray.bidders.runs import Validated, best_of
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.jobs import cluster
 from probid_ray.jobs.shards import shards_of
+from probid_ray.jobs.trainers import stops_of, train_here
 from probid_ray.report import search_report
 from probid_ray.report.progress import Bar, progress
 from probid_ray.training.checkpoint import history_of
-from probid_ray.training.loop import Trainer, is_finished, validation_steps
+from probid_ray.training.loop import is_finished
 from probid_ray.training.search import MANIFEST, Outcome, Search, Trial
 
 NUMBER = "trial"  # rides along in each trial's Tune config
@@ -60,9 +60,9 @@ class TrialRunner(ray_tune.Trainable):
     def _train(self, parameters: dict[str, Any]) -> Iterator[dict[str, Any]]:
         out, task = self._search.folder(parameters.pop(NUMBER)), self._search.task(parameters)
         history: list[Validated] = history_of(out)  # of a trial that was interrupted
-        local = None if self._distributed or is_finished(out) else Trainer(task, out, device=_device()).train()
-        for k, stop in enumerate(validation_steps(task.config)):
-            last = stop == task.config.steps
+        local = None if self._distributed or is_finished(out) else train_here(task, out)
+        for k, stop in enumerate(stops := stops_of(task.config)):
+            last = stop == stops[-1]
             if local and last:
                 history += local
             elif local and k == len(history):
@@ -74,10 +74,6 @@ class TrialRunner(ray_tune.Trainable):
                 history = history_of(out)
             score = best_of(history[: k + 1]).merit
             yield {"score": score, "steps": stop, "status": "finished" if last else "running", "done": last}
-
-
-def _device() -> str:
-    return "cuda" if ray.get_gpu_ids() else "cpu"
 
 
 class _Proposer(OptunaSearch):

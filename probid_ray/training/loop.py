@@ -9,6 +9,7 @@ import pyarrow as pa
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from probid_ray import __version__, storage
 from probid_ray.bidders import runs
@@ -48,11 +49,12 @@ class Trainer:
         self.sampler.serve(self.model)
         if isinstance(task.config, PracticeConfig):
             self.model.practice = Practice(task.data, task.config)
-        self.optimizer = torch.optim.AdamW(
-            self.model.parameters(), betas=(0.9, 0.98), weight_decay=task.config.weight_decay, fused=True
-        )
+        groups = [{"params": group.parameters, "rate": group.rate} for group in self.model.groups()]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=task.config.weight_decay, fused=True)
         self.checkpoint = Checkpoint(self.model, self.optimizer)
         self.checkpoint.restore(out)
+        if not self.checkpoint.step:
+            self.model.load_pretrained()
 
     def update(self, step: int) -> dict[str, Tensor]:
         config, seed = self.task.config, self.task.seed
@@ -60,12 +62,17 @@ class Trainer:
         terms = self.model.losses(self.sampler.draw(config.batch_size, seed, step, (step - 1) / config.steps))
         self.optimizer.zero_grad()
         terms["loss"].backward()
-        learning = [parameter for parameter in self.optimizer.param_groups[0]["params"] if parameter.grad is not None]
-        self.team.add_up([parameter.grad for parameter in learning])
-        norm = torch.nn.utils.clip_grad_norm_(learning, config.gradient_norm, foreach=True)
-        self.optimizer.param_groups[0]["lr"] = learning_rate(config, step)
+        groups = self.optimizer.param_groups
+        learning = [[parameter for parameter in group["params"] if parameter.grad is not None] for group in groups]
+        self.team.add_up([parameter.grad for parameters in learning for parameter in parameters])
+        norms = [
+            clip_grad_norm_(parameters, config.gradient_norm, foreach=True) for parameters in learning if parameters
+        ]
+        for group in groups:
+            group["lr"] = group["rate"] * learning_rate(config, step)
         self.optimizer.step()
-        return terms | {"gradient_norm": norm / self.team.size}
+        self.model.after_update(step)
+        return terms | {"gradient_norm": torch.stack(norms).norm() / self.team.size}
 
     def train(self, until: int | None = None) -> Iterator[Validated]:
         """The first worker yields each validation as it is made, and writes the run at the end.

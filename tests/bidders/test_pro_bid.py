@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 import torch
 
-from probid_ray.bidders.nn.sequence import View
+from probid_ray.bidders.nn.view import View
 from probid_ray.bidders.pro_bid import tokens
 from probid_ray.evaluation.validation import Validation
 from probid_ray.simulation.simulate import opponents_of

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from probid_ray.bidders.nn.transformer import Cache, StepTransformer, TransformerConfig
+from probid_ray.bidders.nn.cache import Cache
+from probid_ray.bidders.nn.transformer import StepTransformer, TransformerConfig
 from tests import reference
 
 SIZES, STEPS = {"goal": 2, "state": 3, "action": 1}, 5
@@ -26,13 +27,13 @@ def test_a_step_cannot_see_later_ones(backbone, inputs):
 
 @torch.no_grad()
 def test_cached_steps_equal_the_whole_pass(backbone, inputs):
-    cache = Cache()
-    stepped = [backbone.step({name: x[:, t] for name, x in inputs.items()}, t, cache) for t in range(STEPS)]
+    cache = Cache(STEPS)
+    stepped = [backbone.step({name: x[:, t] for name, x in inputs.items()}, t, cache) for t in torch.arange(STEPS)]
     torch.testing.assert_close(torch.stack(stepped, dim=1), backbone(inputs))
 
 
 def test_counterfactuals_on_shared_keys_equal_a_pass_for_each(backbone, inputs):
-    cache, steps, others = Cache(), torch.tensor([4, 0, 2]), torch.randn(4, 3, 6, 1, dtype=torch.float64)
+    cache, steps, others = {}, torch.tensor([4, 0, 2]), torch.randn(4, 3, 6, 1, dtype=torch.float64)
     backbone(inputs, cache)
     shared = backbone.alternatives({name: x[:, steps] for name, x in inputs.items()} | {"action": others}, steps, cache)
     torch.testing.assert_close(shared, reference.alternatives(backbone, inputs, steps, others))

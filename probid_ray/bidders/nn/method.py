@@ -11,9 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from probid_ray.bidders.base import Bidder
+from probid_ray.bidders.nn.cache import Cache
 from probid_ray.bidders.nn.scales import Scales
+from probid_ray.bidders.nn.view import View, scaled
 from probid_ray.data.episodes import Episodes
-from probid_ray.market.campaigns import Rows
+from probid_ray.market.campaigns import Campaigns, Observation, Rows
 
 Setting = dict[str, float]  # chosen on validation, and used only when bidding
 
@@ -43,6 +45,17 @@ class PracticeConfig(Config):
     practice_prices: float = Field(1.4, ge=1)  # and the logged prices
     spliced_share: float = Field(0.4, ge=0, le=1)  # of the days, made of parts of similar campaigns
     live_share: float = Field(0.3, ge=0, le=1)  # of the days, with dearer wins of which only some are shown
+
+
+class OnlineConfig(Config):
+    """For a method that RLlib trains against the simulator."""
+
+
+class Group(NamedTuple):
+    """Parameters that learn together. Each group's gradient is clipped on its own."""
+
+    parameters: list[nn.Parameter]
+    rate: float = 1.0  # times the learning rate
 
 
 class Rehearsal(NamedTuple):
@@ -107,6 +120,25 @@ class Method(nn.Module, ABC):
     def __init__(self, config: Any, scales: Scales) -> None:
         super().__init__()
         self.config, self.scales = config, scales
+        self.multiplier_range = (scales.multiplier.low, scales.multiplier.high)  # it stays within its logs
+
+    def load_pretrained(self) -> None:
+        """Called before a new run's first step. A saved run is opened without it."""
+
+    def groups(self) -> list[Group]:
+        return [Group([parameter for parameter in self.parameters() if parameter.requires_grad])]
+
+    def after_update(self, step: int) -> None:
+        """Called after each optimiser step, for target networks and the like."""
+
+    def view(self, campaigns: Campaigns, seen: Observation) -> View:
+        """Training and bidding both come through here, so they build the same inputs."""
+        arrays = {name: getattr(seen, name) for name in View._fields if hasattr(seen, name)}
+        for name in ("budget", "cap"):
+            arrays[name] = np.broadcast_to(getattr(campaigns, name), seen.spent.T.shape).T
+        device = next(self.parameters()).device
+        raw = View(**{name: torch.tensor(x, dtype=torch.float32, device=device) for name, x in arrays.items()})
+        return scaled(raw, self.scales)
 
     def sampling_weights(self, totals: Totals) -> np.ndarray:  # [E]
         return totals.length.astype(float)
@@ -124,4 +156,23 @@ class Method(nn.Module, ABC):
         return [{}]
 
     @abstractmethod
-    def bidder(self, setting: Setting) -> Bidder: ...
+    def act(self, view: View, t: Tensor, cache: Cache, setting: Setting) -> Tensor:
+        """[B] the multipliers for step t. It is traced for export, so it branches on no tensor, not even t."""
+
+    def bidder(self, setting: Setting) -> Bidder:
+        return NetworkBidder(self, setting)
+
+
+class NetworkBidder:
+    def __init__(self, method: Method, setting: Setting) -> None:
+        self.method, self.setting = method, setting
+
+    def start(self, campaigns: Campaigns) -> None:
+        self._campaigns, self._cache = campaigns, Cache(self.method.scales.steps)
+
+    @torch.inference_mode()
+    def bid(self, seen: Observation) -> np.ndarray:
+        view = self.method.view(self._campaigns, seen)
+        t = torch.tensor(seen.step[0], device=view.state.device)
+        multiplier = self.method.act(view, t, self._cache, self.setting)
+        return multiplier.cpu().numpy().astype(float).clip(*self.method.multiplier_range)

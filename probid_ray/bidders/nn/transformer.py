@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from probid_ray.bidders.nn.cache import Cache
 from probid_ray.bidders.nn.method import Config
 
 Inputs = Mapping[str, Tensor]  # a step's tokens by name, in order
@@ -44,12 +45,14 @@ class Block(nn.Module):
         return x + self.dropout(self.down(F.gelu(self.up(self.norm_mlp(x)))))
 
 
-class Cache:
-    """Each layer's keys and values so far, [B, H, L, D]. They carry no gradient."""
-
-    def __init__(self) -> None:
-        self.keys: dict[int, Tensor] = {}
-        self.values: dict[int, Tensor] = {}
+def attend_on_cache(cache: Cache, name: str, layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Causal attention of one step's n tokens, each [B, H, n, D], over themselves and all earlier steps."""
+    keys, values = cache.extend(f"{name}_{layer}_keys", k), cache.extend(f"{name}_{layer}_values", v)
+    visible = None
+    if (n := q.shape[2]) > 1:
+        place = torch.arange(keys.shape[2], device=q.device)
+        visible = place <= place[-n:, None]
+    return F.scaled_dot_product_attention(q, keys, values, attn_mask=visible)
 
 
 class StepTransformer(nn.Module):
@@ -64,39 +67,30 @@ class StepTransformer(nn.Module):
         self.norm = nn.LayerNorm(config.width)
         nn.init.normal_(self.position.weight, std=0.1)
 
-    def forward(self, inputs: Inputs, keep: Cache | None = None) -> Tensor:
+    def forward(self, inputs: Inputs, keep: dict[int, tuple[Tensor, Tensor]] | None = None) -> Tensor:
         """Whole episodes at once: [B, T, size] for each token, to [B, T, W]."""
 
         def attend(layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
             if keep is not None:
-                keep.keys[layer], keep.values[layer] = k.detach(), v.detach()
+                keep[layer] = k.detach(), v.detach()
             return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
         tokens = self._tokens(inputs, self.position.weight)  # [B, T, n, W]
         return self._run(tokens.flatten(1, 2), attend).view(tokens.shape)[:, :, -1]
 
-    def step(self, inputs: Inputs, t: int, cache: Cache) -> Tensor:
-        """Step t alone, on the cache of the earlier ones: [B, size] for each token, to [B, W]."""
-        tokens = self._tokens(inputs, self.position.weight[t])  # [B, n, W]
-        n = tokens.shape[1]
-        first, end = t * n, (t + 1) * n
-        visible = torch.ones(n, end, dtype=torch.bool, device=tokens.device).tril(first) if n > 1 else None
+    def step(self, inputs: Inputs, t: Tensor, cache: Cache, name: str = "layer") -> Tensor:
+        """Step t alone, on the cache of the earlier ones: [B, size] for each token, to [B, W].
 
-        def attend(layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-            for stored, new in ((cache.keys, k), (cache.values, v)):
-                if t == 0:
-                    stored[layer] = new.new_empty(*new.shape[:2], self.steps * n, new.shape[3])
-                stored[layer][:, :, first:end] = new
-            keys, values = cache.keys[layer][:, :, :end], cache.values[layer][:, :, :end]
-            return F.scaled_dot_product_attention(q, keys, values, attn_mask=visible)
-
-        return self._run(tokens, attend)[:, -1]
+        Transformers that share a cache need a `name` each.
+        """
+        tokens = self._tokens(inputs, self.position(t))  # [B, n, W]
+        return self._run(tokens, partial(attend_on_cache, cache, name))[:, -1]
 
     def alternatives(
         self,
         inputs: Inputs,  # [B, S, size] for each token, but [B, S, K, size] for the last
         steps: Tensor,  # [S]  which steps those are
-        cache: Cache,  # kept by `forward` on the real episode
+        kept: dict[int, tuple[Tensor, Tensor]],  # by `forward`: the real episode's keys and values
     ) -> Tensor:  # [B, S, K, W]
         """h_t as it would be with each of K other last tokens. They all share the history's keys and values."""
         *earlier, last = inputs
@@ -108,10 +102,10 @@ class StepTransformer(nn.Module):
         bias = tokens.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)
 
         def attend(layer: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-            q = q * q.shape[-1] ** -0.5
-            logits = torch.cat([q @ cache.keys[layer].mT + bias, (q * k).sum(-1, keepdim=True)], dim=-1)
+            q, (keys, values) = q * q.shape[-1] ** -0.5, kept[layer]
+            logits = torch.cat([q @ keys.mT + bias, (q * k).sum(-1, keepdim=True)], dim=-1)
             weights = logits.softmax(dim=-1)  # [B, H, S·K, L + 1]  over the history, then the token itself
-            return weights[..., :-1] @ cache.values[layer] + weights[..., -1:] * v
+            return weights[..., :-1] @ values + weights[..., -1:] * v
 
         return self._run(tokens.flatten(1, 2), attend).view(tokens.shape)
 

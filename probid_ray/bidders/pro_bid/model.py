@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from probid_ray.bidders.nn.method import Batch, Totals
+from probid_ray.bidders.nn.cache import Cache
+from probid_ray.bidders.nn.method import Batch, Setting, Totals
 from probid_ray.bidders.nn.scales import Scales
-from probid_ray.bidders.nn.sequence import SequenceMethod, View
-from probid_ray.bidders.nn.transformer import Cache, Inputs, StepTransformer
+from probid_ray.bidders.nn.sequence import SequenceMethod
+from probid_ray.bidders.nn.transformer import Inputs, StepTransformer
+from probid_ray.bidders.nn.view import View
 from probid_ray.bidders.pro_bid import objective, tokens
 from probid_ray.bidders.pro_bid.config import PRESETS, ProBidConfig
 from probid_ray.bidders.pro_bid.pareto import frontier_distance, sampling_probability
@@ -118,8 +120,8 @@ class ProBid(SequenceMethod):
         target = view.spent.new_tensor([target_scale, 1.0])
         return self._policy_inputs(tokens.step_tokens(view, target, self.expected, self.scales))
 
-    def act(self, view: View, t: int, cache: Cache, target_scale: float) -> Tensor:
-        mean, _ = self.policy(self.backbone.step(self.asking(view, target_scale), t, cache))
+    def act(self, view: View, t: Tensor, cache: Cache, setting: Setting) -> Tensor:
+        mean, _ = self.policy(self.backbone.step(self.asking(view, setting["target_scale"]), t, cache))
         return view.cap * mean.clamp(*self.action_range).exp()
 
     def _policy_inputs(self, inputs: Inputs) -> Inputs:

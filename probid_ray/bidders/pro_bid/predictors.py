@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from probid_ray.bidders.nn.method import Batch
 from probid_ray.bidders.nn.scales import Scales
-from probid_ray.bidders.nn.sequence import View
-from probid_ray.bidders.nn.transformer import Cache, StepTransformer
+from probid_ray.bidders.nn.transformer import StepTransformer
+from probid_ray.bidders.nn.view import View
 from probid_ray.bidders.pro_bid import objective, tokens
 from probid_ray.data.episodes import Episodes
 
@@ -40,13 +40,14 @@ class LoggedFuture(nn.Module):
         return {"future": outcome.flip(1).cumsum(dim=1).flip(1)}
 
     def forward(self, backbone: StepTransformer, batch: Batch) -> Prediction:
-        inputs, cache = {name: batch.examples[name] for name in self.names}, Cache()
-        error = objective.prediction_error(self.head(backbone(inputs, cache)), batch.examples["future"])
+        inputs = {name: batch.examples[name] for name in self.names}
+        kept: dict[int, tuple[Tensor, Tensor]] = {}
+        error = objective.prediction_error(self.head(backbone(inputs, kept)), batch.examples["future"])
 
         def instead(steps: Tensor, actions: Tensor) -> Tensor:
             varied = {name: values[:, steps] for name, values in inputs.items()}
             varied["action"] = tokens.action_token(actions, self.scales)
-            return self.head(backbone.alternatives(varied, steps, cache))
+            return self.head(backbone.alternatives(varied, steps, kept))
 
         return Prediction(batch.mean(error), instead)
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from probid_ray.bidders.nn.scales import Scales
-from probid_ray.bidders.nn.sequence import View, campaign_size, centred
+from probid_ray.bidders.nn.view import View, campaign_size, centred
 
 _FLOOR = 0.02  # keeps the logarithm of an empty stream finite
 _MARKET = [4, 5, 8, 9, 12, 13, 14, 15]  # the state's prices, p and volumes, which no bid of ours moves

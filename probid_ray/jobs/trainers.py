@@ -1,0 +1,20 @@
+"""Training inside a Tune trial or a study's task, for any method."""
+
+from collections.abc import Iterator
+
+import ray
+
+from probid_ray.bidders.nn.method import Config
+from probid_ray.bidders.runs import Validated
+from probid_ray.training.loop import Trainer, validation_steps
+from probid_ray.training.task import Task
+
+
+def train_here(task: Task, out: str) -> Iterator[Validated]:
+    """Resumes the run in this process. It yields each new validation, and writes the run after the last."""
+    return Trainer(task, out, device="cuda" if ray.get_gpu_ids() else "cpu").train()
+
+
+def stops_of(config: Config) -> list[int]:
+    """The steps at which a whole run is validated."""
+    return validation_steps(config)
