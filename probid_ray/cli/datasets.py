@@ -33,9 +33,9 @@ def simulate(
     )
 
     from probid_ray.jobs import datasets
-    from probid_ray.report import terminal
+    from probid_ray.report import summary, terminal
 
-    terminal.show(terminal.describe_data(datasets.simulate(spec, out, raw)))
+    terminal.show(summary.describe_data(datasets.simulate(spec, out, raw)))
 
 
 def ingest(
@@ -55,6 +55,6 @@ def ingest(
     logs = open_logs(paths, test_periods, flags.flattened(column), decimal_comma)
 
     from probid_ray.jobs import datasets
-    from probid_ray.report import terminal
+    from probid_ray.report import summary, terminal
 
-    terminal.show(terminal.describe_data(datasets.ingest(logs, out)))
+    terminal.show(summary.describe_data(datasets.ingest(logs, out)))

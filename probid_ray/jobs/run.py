@@ -12,7 +12,7 @@ from probid_ray.jobs import datasets
 from probid_ray.jobs.cluster import cluster
 from probid_ray.jobs.evaluate import evaluate_into
 from probid_ray.jobs.train import train_side_by_side
-from probid_ray.report import page, terminal
+from probid_ray.report import page, summary
 from probid_ray.report.progress import say
 from probid_ray.training.task import Task, configure
 
@@ -29,7 +29,7 @@ def run(
     ):
         folder = storage.join(out, "data")
         dataset = datasets.ingest(source, folder) if isinstance(source, Logs) else datasets.simulate(source, folder)
-        say(terminal.describe_data(dataset))
+        say(summary.describe_data(dataset))
 
         methods = ("pro-bid-replay", "pro-bid", "dt") if dataset.manifest.replay else ("pro-bid", "dt")
         changes = {"steps": steps} if steps else {}

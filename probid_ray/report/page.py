@@ -9,7 +9,7 @@ from probid_ray import __version__, storage
 from probid_ray.bidders.runs import Run
 from probid_ray.data.dataset import Dataset
 from probid_ray.evaluation.results import MANIFEST, Results
-from probid_ray.report import tables, terminal
+from probid_ray.report import summary, tables
 
 PAGE = "report.html"
 
@@ -49,4 +49,4 @@ def write_training(out: str, dataset: Dataset, runs: Mapping[str, Run], no_score
 
     by_loss = {name: run for name, run in runs.items() if run.manifest.chosen_by == "loss"}
     plot = plots.held_out_loss(by_loss) if by_loss else None
-    write_page(out, "training.html", data=terminal.describe_data(dataset), runs=runs, no_score=no_score, plot=plot)
+    write_page(out, "training.html", data=summary.describe_data(dataset), runs=runs, no_score=no_score, plot=plot)

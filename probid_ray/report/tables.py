@@ -12,6 +12,10 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def budget(ratio: float) -> str:
     return f"{100 * ratio:g}%"
 

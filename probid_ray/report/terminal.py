@@ -5,7 +5,6 @@ import rich.table
 from rich.console import Console
 
 from probid_ray.bidders.runs import Run
-from probid_ray.data.dataset import Dataset
 from probid_ray.evaluation.results import Results
 from probid_ray.report import tables
 
@@ -42,43 +41,9 @@ def show_results(results: Results) -> None:
         show(f"Note: {warning}")
 
 
-def describe_data(dataset: Dataset) -> str:
-    manifest, split = dataset.manifest, dataset.manifest.split
-    if manifest.simulation:
-        origin = f"Simulated the {manifest.simulation.market} market"
-    else:
-        origin = f"Read {manifest.rows_read:,} rows of {manifest.kind} from {_count(len(manifest.sources), 'file')}"
-
-    def part(name: str) -> str:
-        periods = getattr(split, name)
-        span = (
-            ""
-            if not periods
-            else f" (period {periods[0]})"
-            if len(periods) == 1
-            else f" (periods {periods[0]} to {periods[-1]})"
-        )
-        return f"{manifest.campaigns[name]:,} {name}{span}"
-
-    lines = [
-        f"{origin}: {_count(manifest.periods, 'period')}, {_count(manifest.advertisers, 'advertiser')}, "
-        f"{manifest.steps} steps a period.",
-        f"Campaigns, split by {split.by}: {', '.join(map(part, manifest.campaigns))}.",
-    ]
-    if "advertiser" in split.by:
-        lines.append("There are too few periods to hold out whole ones.")
-    if manifest.missing_features:
-        lines.append(f"State features that these logs lack: {', '.join(manifest.missing_features)}.")
-    return "\n".join(lines)
-
-
 def describe_run(run: Run) -> str:
     manifest = run.manifest
     return (
-        f"Trained {manifest.method} on {_count(manifest.episodes, 'episode')} "
+        f"Trained {manifest.method} on {tables.count(manifest.episodes, 'episode')} "
         f"(effective sample size {manifest.effective_episodes:,.0f}). {manifest.why}\nBidder: {run.location}"
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
