@@ -26,7 +26,7 @@ def tune(
     """Search a method's settings for the best validation Score."""
     from probid_ray import storage
     from probid_ray.data.dataset import Dataset
-    from probid_ray.training.search import Search
+    from probid_ray.training.search import BidderSearch
     from probid_ray.training.space import Space
 
     flags.at_least(1, trials=trials, workers=workers)
@@ -34,7 +34,9 @@ def tune(
         raise InputError(
             f"--gpus-per-trial must be above 0 and at most 1, not {gpus_per_trial}. For more, use --workers."
         )
-    search = Search.of(Space.read(space), Dataset(data), Dataset(eval_data) if eval_data else None, seed, trials, out)
+    search = BidderSearch.of(
+        Space.read(space), Dataset(data), Dataset(eval_data) if eval_data else None, seed, trials, out
+    )
 
     from probid_ray.jobs import tune as job
     from probid_ray.report import page, search_report, terminal

@@ -27,7 +27,8 @@ from probid_ray.report import search_report
 from probid_ray.report.progress import Bar, progress
 from probid_ray.training.checkpoint import history_of
 from probid_ray.training.loop import is_finished
-from probid_ray.training.search import MANIFEST, Outcome, Search, Trial
+from probid_ray.training.search import MANIFEST, BidderSearch, Outcome, Progress, Search, Trial
+from probid_ray.training.task import Task
 
 NUMBER = "trial"  # rides along in each trial's Tune config
 
@@ -58,22 +59,30 @@ class TrialRunner(ray_tune.Trainable):
             return {"score": math.nan, "status": status, "message": str(error), "done": True}
 
     def _train(self, parameters: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        out, task = self._search.folder(parameters.pop(NUMBER)), self._search.task(parameters)
-        history: list[Validated] = history_of(out)  # of a trial that was interrupted
-        local = None if self._distributed or is_finished(out) else train_here(task, out)
-        for k, stop in enumerate(stops := stops_of(task.config)):
-            last = stop == stops[-1]
-            if local and last:
-                history += local
-            elif local and k == len(history):
-                history.append(next(local))
-            elif self._distributed and (k == len(history) or (last and not is_finished(out))):
-                from probid_ray.jobs.train import fit  # one-worker trials need not import Ray Train
+        search, out = self._search, self._search.folder(parameters.pop(NUMBER))
+        if isinstance(search, BidderSearch):
+            validations = _train_bidder(search.task(parameters), out, self._distributed)
+        else:
+            validations = search.train(parameters, out)
+        for steps, score, last in validations:
+            yield {"score": score, "steps": steps, "status": "finished" if last else "running", "done": last}
 
-                fit(task, out, *self._distributed, stop)
-                history = history_of(out)
-            score = best_of(history[: k + 1]).merit
-            yield {"score": score, "steps": stop, "status": "finished" if last else "running", "done": last}
+
+def _train_bidder(task: Task, out: str, distributed: Distributed | None) -> Iterator[Progress]:
+    history: list[Validated] = history_of(out)  # of a trial that was interrupted
+    local = None if distributed or is_finished(out) else train_here(task, out)
+    for k, stop in enumerate(stops := stops_of(task.config)):
+        last = stop == stops[-1]
+        if local and last:
+            history += local
+        elif local and k == len(history):
+            history.append(next(local))
+        elif distributed and (k == len(history) or (last and not is_finished(out))):
+            from probid_ray.jobs.train import fit  # one-worker trials need not import Ray Train
+
+            fit(task, out, *distributed, stop)
+            history = history_of(out)
+        yield Progress(stop, best_of(history[: k + 1]).merit, last)
 
 
 class _Proposer(OptunaSearch):
@@ -83,7 +92,7 @@ class _Proposer(OptunaSearch):
         again = [trial for trial in earlier if trial.status == "running"]
         start = [] if earlier or not (point := search.space.starting_point()) else [point]
         sampler = optuna.samplers.TPESampler(
-            seed=search.base.seed + len(earlier), n_startup_trials=max(search.trials // 3, 2), constant_liar=True
+            seed=search.seed + len(earlier), n_startup_trials=max(search.trials // 3, 2), constant_liar=True
         )
         super().__init__(search.space.distributions(), "score", "max", [t.parameters for t in again] or start, sampler)
         for trial in earlier:
@@ -145,7 +154,7 @@ def tune(search: Search, workers: int = 1, gpus_per_trial: float = 1.0) -> Outco
 def _run(
     search: Search, earlier: list[Trial], count: int, workers: int, gpus_per_trial: float, recorder: _Recorder
 ) -> None:
-    if workers == 1:
+    if workers == 1 or not isinstance(search, BidderSearch):
         shared, distributed = search.loaded(), None
         resources = {"CPU": 1.0, "GPU": gpus_per_trial if cluster.gpus() else 0}
         at_once = min(cluster.cpus(), int(cluster.gpus() / gpus_per_trial) or cluster.cpus())
@@ -161,7 +170,7 @@ def _run(
         at_once = (cluster.gpus() or cluster.cpus()) // workers
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    validations, scratch = search.base.config.validations, storage.join(search.out, "_ray")
+    validations, scratch = search.space.config({}).validations, storage.join(search.out, "_ray")
     runner = ray_tune.with_parameters(TrialRunner, search=shared, distributed=distributed)
     tuner = ray_tune.Tuner(
         ray_tune.with_resources(runner, ray_tune.PlacementGroupFactory([resources])),

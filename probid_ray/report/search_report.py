@@ -39,7 +39,7 @@ def show(outcome: Outcome) -> None:
     for trial in outcome.trials:
         if trial.message:
             terminal.show(f"Trial {trial.number} was {trial.status}: {trial.message}")
-    terminal.show(f"\nBidder: {outcome.best_run}")
+    terminal.show(f"\nRun: {outcome.best_run}")
 
 
 def write(out: str, outcome: Outcome) -> None:

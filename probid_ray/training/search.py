@@ -1,8 +1,10 @@
 """A search's folder: its trials, its winner and the files that it leaves."""
 
 import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import optuna
@@ -45,37 +47,53 @@ class Outcome(BaseModel):
     trials: list[Trial]
 
 
+class Progress(NamedTuple):
+    """A trial after one of its validations."""
+
+    steps: int
+    score: float
+    is_last: bool
+
+
 @dataclass(frozen=True)
-class Search:
+class Search(ABC):
+    """What every search does. A subclass supplies the data, and says what its trials leave."""
+
     space: Space
-    base: Task  # with the preset's own values
+    seed: int
     trials: int
     out: str
 
-    @classmethod
-    def of(cls, space: Space, data: Dataset, eval_data: Dataset | None, seed: int, trials: int, out: str) -> Self:
-        if not len((eval_data or data).select("validation")):
-            raise InputError(f"{data.location} has no validation campaigns, so trials cannot be compared.")
-        return cls(space, Task(space.method, space.config({}), seed, data, eval_data), trials, storage.absolute(out))
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, Any]:
+        """What a repeated command must share with the first, besides the space and the number of trials."""
 
     @property
-    def request(self) -> dict[str, Any]:
-        return self.base.request | {"command": "tune", "space": self.space.model_dump(), "trials": self.trials}
+    @abstractmethod
+    def measure(self) -> str:
+        """What a trial's score is."""
+
+    @property
+    @abstractmethod
+    def train_command(self) -> str:
+        """The command that takes `best.yaml`."""
+
+    @abstractmethod
+    def chosen(self, run: str) -> tuple[dict[str, Any], str]:
+        """A finished trial's whole config, and why its checkpoint was chosen."""
+
+    def train(self, parameters: dict[str, Any], out: str) -> Iterator[Progress]:
+        """One trial, in this process. Bidders have none: theirs may need Ray, so `jobs/tune.py` runs them."""
+        raise NotImplementedError
 
     def loaded(self) -> Self:
         """With all that a trial reads held in memory."""
-        data, judged, config = self.base.data, self.base.eval_data or self.base.data, self.base.config
-        train = data.select("train")
-        practice = train[-config.practice_campaigns :] if isinstance(config, PracticeConfig) else train[:0]
-        held_out = validation_campaigns(judged, config.validation_episodes)
-        if self.base.eval_data:
-            both = LoadedDataset(data.location, train, practice), LoadedDataset(judged.location, train[:0], held_out)
-            return replace(self, base=replace(self.base, data=both[0], eval_data=both[1]))
-        curves = np.union1d(practice, held_out) if data.manifest.replay else train[:0]
-        return replace(self, base=replace(self.base, data=LoadedDataset(data.location, train, curves)))
+        return self
 
-    def task(self, parameters: dict[str, Any]) -> Task:
-        return replace(self.base, config=self.space.config(parameters))
+    @property
+    def request(self) -> dict[str, Any]:
+        return self.inputs | {"command": "tune", "space": self.space.model_dump(), "trials": self.trials}
 
     def folder(self, number: int) -> str:
         return storage.join(self.out, "trials", f"{number:04d}")
@@ -96,23 +114,20 @@ class Search:
         if not (finished := [trial for trial in trials if trial.status == "finished"]):
             raise DivergedError(f"No trial trained to the end. The first said: {trials[0].message}")
         winner = max(finished, key=lambda trial: trial.score or 0.0)
-        run, best = Run.open(self.folder(winner.number)), storage.join(self.out, "best")
-        for name in storage.files_under(run.location):
-            storage.write_bytes(storage.join(best, name), storage.read_bytes(storage.join(run.location, name)))
-        text = f"# Trial {winner.number}, for `probid train {self.space.method} --config`. {run.manifest.why}\n"
+        run, best = self.folder(winner.number), storage.join(self.out, "best")
+        for name in storage.files_under(run):
+            storage.write_bytes(storage.join(best, name), storage.read_bytes(storage.join(run, name)))
+        config, why = self.chosen(run)
+        text = f"# Trial {winner.number}, for `{self.train_command} --config`. {why}\n"
         storage.write_bytes(
-            storage.join(self.out, "best.yaml"), (text + yaml.safe_dump(run.manifest.config, sort_keys=False)).encode()
+            storage.join(self.out, "best.yaml"), (text + yaml.safe_dump(config, sort_keys=False)).encode()
         )
 
-        judged = (self.base.eval_data or self.base.data).manifest
-        measure = (
-            "validation Score" + " (simulated)" * bool(judged.simulation) if judged.replay else "held-out loss, negated"
-        )
         importance = self._importance([trial for trial in trials if trial.score is not None])
         return Outcome(
             space=self.space,
-            seed=self.base.seed,
-            measure=measure,
+            seed=self.seed,
+            measure=self.measure,
             winner=winner,
             best_run=best,
             importance=importance,
@@ -132,3 +147,48 @@ class Search:
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
             return optuna.importance.get_param_importances(study, evaluator=evaluator)
+
+
+@dataclass(frozen=True)
+class BidderSearch(Search):
+    base: Task  # with the preset's own values
+
+    @classmethod
+    def of(cls, space: Space, data: Dataset, eval_data: Dataset | None, seed: int, trials: int, out: str) -> Self:
+        if not len((eval_data or data).select("validation")):
+            raise InputError(f"{data.location} has no validation campaigns, so trials cannot be compared.")
+        base = Task(space.method, space.config({}), seed, data, eval_data)
+        return cls(space, seed, trials, storage.absolute(out), base)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self.base.request
+
+    @property
+    def measure(self) -> str:
+        judged = (self.base.eval_data or self.base.data).manifest
+        if not judged.replay:
+            return "held-out loss, negated"
+        return "validation Score" + " (simulated)" * bool(judged.simulation)
+
+    @property
+    def train_command(self) -> str:
+        return f"probid train {self.space.method}"
+
+    def chosen(self, run: str) -> tuple[dict[str, Any], str]:
+        manifest = Run.open(run).manifest
+        return manifest.config, manifest.why
+
+    def loaded(self) -> Self:
+        data, judged, config = self.base.data, self.base.eval_data or self.base.data, self.base.config
+        train = data.select("train")
+        practice = train[-config.practice_campaigns :] if isinstance(config, PracticeConfig) else train[:0]
+        held_out = validation_campaigns(judged, config.validation_episodes)
+        if self.base.eval_data:
+            both = LoadedDataset(data.location, train, practice), LoadedDataset(judged.location, train[:0], held_out)
+            return replace(self, base=replace(self.base, data=both[0], eval_data=both[1]))
+        curves = np.union1d(practice, held_out) if data.manifest.replay else train[:0]
+        return replace(self, base=replace(self.base, data=LoadedDataset(data.location, train, curves)))
+
+    def task(self, parameters: dict[str, Any]) -> Task:
+        return replace(self.base, config=self.space.config(parameters))

@@ -6,7 +6,6 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from probid_ray import storage
-from probid_ray.bidders.nn.method import Config
 from probid_ray.errors import InputError
 from probid_ray.training.task import configure, read_yaml
 
@@ -60,7 +59,8 @@ class Space(BaseModel):
             raise InputError(f"{location}: {cause}") from None
         return space
 
-    def config(self, parameters: dict[str, Any]) -> Config:
+    def config(self, parameters: dict[str, Any]) -> Any:
+        """A pydantic config that has `validations`. The space of anything but a bidder overrides this."""
         return configure(self.method, self.preset, self.fixed | parameters)
 
     def starting_point(self) -> dict[str, Value] | None:

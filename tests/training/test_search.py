@@ -5,7 +5,7 @@ import pytest
 
 from probid_ray.errors import InputError
 from probid_ray.training.loop import train
-from probid_ray.training.search import Search
+from probid_ray.training.search import BidderSearch
 from probid_ray.training.space import Space
 from tests.helpers import TINY
 
@@ -45,7 +45,7 @@ def test_a_wrong_space_is_refused(line, cause, tmp_path):
 
 def test_loaded_data_trains_the_same_run_without_reading_a_file(market, tmp_path, monkeypatch):
     space = Space(method="pro-bid-replay", fixed=TINY, parameters={"rollouts": {"choices": [1]}})
-    search = Search.of(space, market, None, 0, 1, str(tmp_path))
+    search = BidderSearch.of(space, market, None, 0, 1, str(tmp_path))
     plain, loaded = train(search.base, str(tmp_path / "plain")), search.loaded()
     monkeypatch.setattr("probid_ray.data.dataset.part_file", None)
     assert train(loaded.base, str(tmp_path / "loaded")).manifest == plain.manifest
