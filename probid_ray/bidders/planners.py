@@ -1,6 +1,6 @@
 """Bidders that plan the rest of the day on past periods' curves, again at every step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numba import njit
@@ -16,9 +16,11 @@ _BETWEEN = 4  # plans tried between two grid points
 @dataclass
 class _Planner:
     outlook: Outlook
+    slack: float = field(default=1.0, kw_only=True)  # the data set's: its limit over its cap
 
     def start(self, campaigns: Campaigns) -> None:
         self._campaigns, self._group = campaigns, self.outlook.group_of(campaigns)
+        self._limit = self.slack * campaigns.cap
 
     def _affordable(self, seen: Observation) -> np.ndarray:
         """[B] the grid position at which the rest of the day costs the budget left; inf if none does."""
@@ -32,9 +34,9 @@ class OnlineLp(_Planner):
     clip: float = 1.5
 
     def bid(self, seen: Observation) -> np.ndarray:
-        position, cap = self._affordable(seen), self._campaigns.cap
-        wanted = np.where(np.isfinite(position), multiplier_at(position, self.outlook.centre), cap)
-        return np.minimum(wanted, self.clip * cap)
+        position = self._affordable(seen)
+        wanted = multiplier_at(position.clip(max=POINTS - 1), self.outlook.centre)
+        return np.minimum(wanted, np.where(np.isfinite(position), self.clip, min(self.clip, 1)) * self._limit)
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Lp(_Planner):
     margin: float = 1.0  # it plans for this share of the cap, since conversions are random
 
     def bid(self, seen: Observation) -> np.ndarray:
-        so_far = (seen.spent, seen.conversions, self.margin * self._campaigns.cap)
+        so_far = (seen.spent, seen.conversions, self.margin * self._limit)
         position = _plan(self.outlook.ahead, seen.step[0], self._group, self._affordable(seen), *so_far)
         return multiplier_at(position, self.outlook.centre)
 

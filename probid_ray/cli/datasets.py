@@ -48,13 +48,15 @@ def ingest(
     test_periods: flags.TestPeriods = (),
     column: flags.Columns = (),
     decimal_comma: flags.DecimalComma = False,
+    constraint: flags.Constraint = None,
+    append: Annotated[bool, arg(help="Add these logs' periods to the data set in --out.")] = False,
 ) -> None:
     """Read impression logs, trajectory logs or step tables into a data set."""
     from probid_ray.data.logs.ingest import open_logs
 
-    logs = open_logs(paths, test_periods, flags.flattened(column), decimal_comma)
+    logs = open_logs(paths, test_periods, flags.flattened(column), decimal_comma, constraint)
 
     from probid_ray.jobs import datasets
     from probid_ray.report import summary, terminal
 
-    terminal.show(summary.describe_data(datasets.ingest(logs, out)))
+    terminal.show(summary.describe_data((datasets.append if append else datasets.ingest)(logs, out)))

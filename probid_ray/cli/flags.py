@@ -31,6 +31,13 @@ Columns = Annotated[
     arg(metavar="OURS=THEIRS [...]", help="Your name for a column of ours."),
 ]
 DecimalComma = Annotated[bool, arg(help="Numbers in the CSV files are written as 0,5.")]
+Constraint = Annotated[
+    Literal["cpa", "cpc", "roas", "budget"] | None,
+    arg(
+        metavar="{cpa,cpc,roas,budget}",
+        help="By default, the one that has a column: cpa_target, cpc_target or roas_target.",
+    ),
+]
 
 
 def flattened(repeated: Sequence[Sequence[str]]) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Annotated
 from tyro.conf import arg
 
 from probid_ray.cli import flags
+from probid_ray.errors import InputError
 
 
 def run(
@@ -17,6 +18,7 @@ def run(
     test_periods: flags.TestPeriods = (),
     column: flags.Columns = (),
     decimal_comma: flags.DecimalComma = False,
+    constraint: flags.Constraint = None,
     market: flags.Market = "sparse",
     periods: flags.Periods = 64,
     impressions: flags.Impressions = 500_000,
@@ -35,7 +37,9 @@ def run(
     flags.at_least(0, seed=seed)
     source: Logs | SimulatedMarket
     if logs:
-        source = open_logs(logs, test_periods, flags.flattened(column), decimal_comma)
+        source = open_logs(logs, test_periods, flags.flattened(column), decimal_comma, constraint)
+    elif test_periods or column or decimal_comma or constraint:
+        raise InputError("--test-periods, --column, --decimal-comma and --constraint describe logs. Give --logs too.")
     else:
         source = flags.checked(SimulatedMarket, market=market, periods=periods, impressions=impressions, seed=seed)
         say("No --logs were given, so the market is simulated.")

@@ -1,7 +1,7 @@
 """Reading a data set. Campaigns are addressed by their position in `campaigns.parquet`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ import safetensors.numpy
 
 from probid_ray import storage
 from probid_ray.data import labels
+from probid_ray.data.constraint import Constraint
 from probid_ray.data.episodes import Episodes, campaigns_from_table
 from probid_ray.data.manifest import Manifest, ReplayRules
 from probid_ray.data.writer import part_file
@@ -50,9 +51,16 @@ class Dataset:
         maker = "`probid simulate` or `probid ingest`"
         self.manifest = storage.read_manifest(self.location, "dataset.json", Manifest, maker)
         table = storage.read_table(storage.join(self.location, "campaigns.parquet"))
-        self.campaigns = campaigns_from_table(table)  # in time order
-        self.split = labels.from_column(table["split"])
+        split = "split"
+        if len(table) > sum(self.manifest.campaigns.values()):  # an append has not yet written its manifest
+            table = table.filter(table[split := "earlier_split"].is_valid())
+        self.campaigns = self._with_stand_in(campaigns_from_table(table))  # in time order
+        self.split = labels.from_column(table[split])
         self.part, self.row, self.digest = (table[name].to_numpy() for name in ("part", "row", "digest"))
+
+    @property
+    def constraint(self) -> Constraint:
+        return self.manifest.constraint
 
     @property
     def rules(self) -> ReplayRules:
@@ -72,7 +80,8 @@ class Dataset:
             table = storage.read_table(part_file(self.location, "steps", self.part[run[0]]))
             return Episodes.from_table(table, self.manifest.steps)[self.row[run]]
 
-        return Episodes.concatenate([read(run) for run in self.by_part(chosen)])
+        episodes = Episodes.concatenate([read(run) for run in self.by_part(chosen)])
+        return replace(episodes, campaigns=self._with_stand_in(episodes.campaigns))
 
     def curves(self, chosen: np.ndarray) -> Curves:
         def read(run: np.ndarray) -> Curves:
@@ -109,6 +118,11 @@ class Dataset:
                 "who all bid on the same impressions, matched by pvIndex. Use --auction replay."
             )
         return everyone, LoggedTraffic(first.volume, np.stack([one.p for one in (first, *others)]))
+
+    def _with_stand_in(self, campaigns: Campaigns) -> Campaigns:
+        """The files give a budget alone an infinite cap, which no bidder could scale by."""
+        stand_in = self.constraint.stand_in
+        return campaigns if stand_in is None else replace(campaigns, cap=np.full(len(campaigns), stand_in))
 
     def _drawn(self, campaign: int) -> tuple[DrawnTraffic, np.ndarray]:
         arrays = self._arrays("drawn", campaign)

@@ -25,7 +25,7 @@ class Episodes(Rows):
     done: np.ndarray  # [E, T]  on the last step, and on every step after the budget has ended
 
     @classmethod
-    def from_steps(cls, campaigns: Campaigns, steps: np.ndarray, stop_level: float = 0.0) -> Self:
+    def from_steps(cls, campaigns: Campaigns, steps: np.ndarray, stop_level: np.ndarray | float = 0.0) -> Self:
         """`steps` is [E, T, 9], in the order of `STEP_FIELDS`."""
         length = steps.shape[1]
         remaining = (campaigns.budget[:, None] - before(steps[..., COST])).clip(min=0)

@@ -1,11 +1,13 @@
 """Names of periods, advertisers and categories: whole numbers, dates or any text."""
 
 import contextlib
+import itertools
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -57,12 +59,14 @@ def from_column(column: pa.ChunkedArray) -> np.ndarray:
 def in_time_order(periods: Iterable[str]) -> list[str]:
     """Periods are numbers, numbered names such as day-7, or dates in one unambiguous spelling."""
     unique = sorted(set(periods))
+    if len(unique) == 1:
+        return unique
     with contextlib.suppress(ValueError):
         if all(math.isfinite(float(period)) for period in unique):
-            return sorted(unique, key=float)
+            return _by_number({period: Decimal(period) for period in unique})
     numbered = [re.fullmatch(r"(\D*)(\d+)", period) for period in unique]
-    if len(unique) == 1 or (all(numbered) and len({found[1] for found in numbered if found}) == 1):
-        return sorted(unique, key=natural)
+    if all(numbered) and len({found[1] for found in numbered if found}) == 1:
+        return _by_number({found[0]: Decimal(found[2]) for found in numbered if found})
 
     orders = {tuple(order) for day_first in (False, True) if (order := _by_date(unique, day_first))}
     if len(orders) != 1:
@@ -72,6 +76,14 @@ def in_time_order(periods: Iterable[str]) -> list[str]:
             "Write them as numbers, or as dates like 2026-01-31."
         )
     return list(orders.pop())
+
+
+def _by_number(numbers: dict[str, Decimal]) -> list[str]:
+    order = sorted(numbers, key=numbers.__getitem__)
+    for first, second in itertools.pairwise(order):
+        if numbers[first] == numbers[second]:
+            raise InputError(f"The periods {first} and {second} are the same number. Spell each period one way.")
+    return order
 
 
 def _by_date(periods: list[str], day_first: bool) -> list[str] | None:

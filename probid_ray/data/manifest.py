@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from probid_ray.data.constraint import Constraint
 from probid_ray.data.splits import Split
 
 Kind = Literal["simulated", "impressions", "trajectories", "steps"]
@@ -31,12 +32,21 @@ class Contents(BaseModel):
     kind: Kind
     sources: list[str] = []
     simulation: SimulatedMarket | None = None
+    constraint: Constraint = Constraint()
     steps: int  # T
+    first_step: int | None = None  # 0 or 1, as the logs count
     rows_read: int
     missing_features: list[str] = []
-    has_actions: bool = True
+    has_actions: bool = True  # whether the logs held bids
+    played_bids: bool = False  # they held none, and `steps/` holds those of `logs/explorer.py`
     has_expected_conversions: bool = True
     replay: ReplayRules | None = None
+    notes: list[str] = []  # doubts about the logs that were read last
+    appended: list[str] = []  # a hash of each `--append` command
+
+    @property
+    def can_train(self) -> bool:
+        return self.has_actions or self.played_bids
 
 
 class Manifest(Contents):

@@ -10,6 +10,7 @@ import safetensors.numpy
 
 from probid_ray import storage
 from probid_ray.data import labels
+from probid_ray.data.constraint import Constraint
 from probid_ray.data.episodes import Episodes, campaigns_to_table
 from probid_ray.data.manifest import Contents, Manifest
 from probid_ray.data.splits import split_campaigns
@@ -63,10 +64,17 @@ def write_impressions(root: str, part: int, campaigns: Sequence[Impressions]) ->
             file.write_batch(pa.record_batch([one.p, one.price, one.sigma], IMPRESSION_SCHEMA))
 
 
-def finish(root: str, contents: Contents, parts: Sequence[Written], test_periods: Sequence[str] = ()) -> None:
+def finish(
+    root: str,
+    contents: Contents,
+    parts: Sequence[Written],
+    test_periods: Sequence[str] = (),
+    earlier_split: np.ndarray | None = None,  # of the first campaigns, if the data set had them before
+) -> None:
     written = Written.concatenate(parts)
     rank = {period: k for k, period in enumerate(labels.in_time_order(written.campaigns.period))}
-    written = written[np.lexsort((written.row, written.part, np.array([rank[p] for p in written.campaigns.period])))]
+    order = np.lexsort((written.row, written.part, np.array([rank[p] for p in written.campaigns.period])))
+    written = written[order]
     campaigns = written.campaigns
     assigned, split = split_campaigns(campaigns, test_periods)
 
@@ -78,9 +86,14 @@ def finish(root: str, contents: Contents, parts: Sequence[Written], test_periods
         "digest": written.digest,
     }.items():
         table = table.append_column(name, pa.array(values))
+    if earlier_split is not None:  # until the new manifest is written, this column gives the old data set
+        earlier = np.concatenate([earlier_split, np.full(len(written) - len(earlier_split), None)])
+        table = table.append_column("earlier_split", pa.array(earlier[order]))
     storage.write_table(storage.join(root, "campaigns.parquet"), table)
 
     identity = [written.digest, campaigns.budget, campaigns.cap, assigned.astype("S1")]
+    if contents.constraint != Constraint():
+        identity.append(np.array([contents.constraint.kind, contents.constraint.value], "S"))
     manifest = Manifest(
         **dict(contents),
         fingerprint=hashlib.blake2b(b"".join(x.tobytes() for x in identity), digest_size=12).hexdigest(),

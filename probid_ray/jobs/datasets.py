@@ -2,6 +2,7 @@
 
 from probid_ray import storage
 from probid_ray.data.dataset import Dataset
+from probid_ray.data.logs import append as appending
 from probid_ray.data.logs import ingest as ingestion
 from probid_ray.data.manifest import SimulatedMarket
 from probid_ray.jobs.cluster import cluster
@@ -19,3 +20,11 @@ def ingest(logs: ingestion.Logs, out: str) -> Dataset:
     storage.check_output(storage.absolute(out), logs.request)
     with cluster():
         return ingestion.ingest(logs, out, RayData())
+
+
+def append(logs: ingestion.Logs, out: str) -> Dataset:
+    with storage.locked((old := Dataset(out)).location):
+        if not appending.is_due(logs, old):
+            return appending.append(logs, out)  # which only tidies up
+        with cluster():
+            return appending.append(logs, out, RayData())

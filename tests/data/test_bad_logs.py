@@ -5,7 +5,7 @@ import zipfile
 import polars as pl
 import pytest
 
-from probid_ray.data.logs import sources
+from probid_ray.data.logs import files, sources
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.errors import InputError
 from tests.helpers import ingested, step_table
@@ -93,12 +93,12 @@ def test_counts_are_never_doubled(tmp_path):
 
 
 def test_kinds_of_log_cannot_be_mixed(tmp_path):
-    with pytest.raises(InputError, match=r"is an impression log and .* is a step table"):
+    with pytest.raises(InputError, match=r"is an impression log .* is a step table"):
         ingested(tmp_path, (HEADER + ROWS).encode(), step_table())
 
 
 def test_an_archive_that_swells_without_end_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "SPAN_BYTES", 1000)
+    monkeypatch.setattr(files, "HARMLESS_BYTES", 1000)
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress((HEADER + ROWS + "\n" * 5_000_000).encode()))
     with pytest.raises(InputError, match="unpacks to over 200 times"):
         open_logs([str(tmp_path / "bomb.csv.gz")])

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from probid_ray.data.logs import ingest as ingestion
-from probid_ray.data.logs import sources, spill
+from probid_ray.data.logs import census, sources, spill
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.data.workers import InProcess
 from tests.helpers import all_episodes, assert_same_steps, ingested, step_table
@@ -125,7 +124,7 @@ def test_where_a_file_is_cut_changes_nothing(log, clean, tmp_path_factory, size,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sources, "SPAN_BYTES", 3 * size + 1)
         patch.setattr(sources.Span.pieces, "__defaults__", (size,))
-        patch.setitem(ingestion.PART_CAMPAIGNS, "impressions", 2)
+        patch.setitem(census.PART_STEPS, "impressions", 96)
         assert_same_data(read(file, folder / "data"), clean)
 
 

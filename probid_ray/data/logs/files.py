@@ -13,6 +13,8 @@ import pyarrow as pa
 from probid_ray import storage
 from probid_ray.errors import InputError
 
+MAX_EXPANSION = 200  # real logs unpack to between 3 and 30 times their size
+HARMLESS_BYTES = 192 << 20  # any archive may unpack to this
 _TEXT = (".csv", ".tsv")
 _PACKED: dict[str, Literal["gzip", "zip", "parquet"]] = {".gz": "gzip", ".zip": "zip", ".parquet": "parquet"}
 
@@ -27,6 +29,9 @@ class LogFile:
     @property
     def name(self) -> str:
         return f"{self.location}:{self.member}" if self.member else self.location
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {'row' if self.packing == 'parquet' else 'line'} {line}"
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -47,6 +52,11 @@ def readable(name: str) -> Iterator[None]:
         raise InputError(
             f"{name} cannot be read: {error}. If it is truncated or damaged, copy or export it again."
         ) from None
+
+
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(MAX_EXPANSION * packed, HARMLESS_BYTES):
+        raise InputError(f"{name} unpacks to over {MAX_EXPANSION} times its size. Unpack it first.")
 
 
 def find_files(paths: Sequence[str]) -> list[LogFile]:
@@ -85,4 +95,5 @@ def _unpack(location: str) -> list[LogFile]:
         members = [entry for entry in zipfile.ZipFile(file).infolist() if _is_log(entry.filename, _TEXT)]
     if not members:
         raise InputError(f"{location} holds no logs: no file in it ends in {' or '.join(_TEXT)}.")
+    check_expansion(location, info.size, sum(entry.file_size for entry in members))
     return [LogFile(location, entry.compress_size, "zip", entry.filename) for entry in members]

@@ -1,193 +1,153 @@
-"""One piece of a log as checked arrays. A bad value is reported with its file, line and column."""
+"""One piece of a table as checked arrays. A bad value is reported with its file, line and column."""
 
-import csv
-from dataclasses import dataclass
+import itertools
+import re
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from probid_ray.data import labels
 from probid_ray.data.episodes import MAX_STEPS
-from probid_ray.data.logs.columns import TYPES, Type
-from probid_ray.data.logs.sources import PIECE_BYTES, Piece
+from probid_ray.data.logs import lines
+from probid_ray.data.logs.columns import Column, Type
+from probid_ray.data.logs.frames import check_fields, frame_of
+from probid_ray.data.logs.sources import Piece
 from probid_ray.errors import InputError
 from probid_ray.market.state import FEATURES
 
 _LARGEST = 1e30  # sums of such values still fit a float32
+_EXACT = 2.0**53  # a float64 holds every whole number below it
 _RANGES: dict[Type, tuple[float, float, str]] = {
     "step": (0, MAX_STEPS, f"a whole number from 0 to {MAX_STEPS}"),
-    "positive": (1 / _LARGEST, _LARGEST, "a number above 0"),
+    "count": (0, _EXACT, "a whole number of at least 0"),
+    "number": (-_LARGEST, _LARGEST, "a finite number"),
     "amount": (0, _LARGEST, "a number of at least 0"),
+    "positive": (1 / _LARGEST, _LARGEST, "a number above 0"),
     "probability": (0, 1, "a probability from 0 to 1"),
+    "propensity": (1 / _LARGEST, 1, "a probability above 0 and at most 1, without rounding"),
+    "flag": (0, 1, "0 or 1"),
 }
-_FLAGS = {"0": False, "false": False, "1": True, "true": True}
-_SURPLUS = "surplus"  # whatever stands beyond the header's last column
+_WHOLE = {"step": np.int64, "count": np.int64, "flag": np.bool_}
+_FLAG_WORDS = {"false": "0", "true": "1", "no": "0", "yes": "1"}
+_GROUPED = {".": re.compile(r"\d{1,3}(\.\d{3},|[,'\s]\d{3})"), ",": re.compile(r"\d{1,3}[.'\s]\d{3}")}
+_MISSING = ("", "NaN", "nan", "NULL", "null", "None", "N/A", "n/a", "#N/A", "\\N")
 
 
 @dataclass(frozen=True)
 class Parsed:
     """Columns under our names. A label column holds codes, and `names` gives the text of each code."""
 
-    columns: dict[str, np.ndarray]
-    names: dict[str, list[str]]
+    piece: Piece
+    count: int  # the piece's rows, with the empty ones
+    rows: np.ndarray  # each value's row in the piece
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    names: dict[str, list[str]] = field(default_factory=dict)
+
+    def place(self, row: int) -> str:
+        return lines.place(self.piece, lines.line_numbers(self.piece, self.count)[self.rows[row]])
+
+    def refuse(self, name: str, bad: np.ndarray, wanted: str) -> NoReturn:
+        """Name the first value of a column that is `bad`."""
+        piece, source, row = self.piece, self.piece.source, int(self.rows[bad.argmax()])
+        position, fix = source.layout.position[name], "Correct it, or remove the row."
+        header = source.layout.header[position]
+        if isinstance(piece.content, bytes):
+            line, fields = next(itertools.islice(lines.records(piece), row, None), (row + 1, []))
+            check_fields(piece, line, fields)
+            value = fields[position].strip() if fields else ""
+            if source.decimal == "." and value.replace(",", "", 1).isdecimal() and "," in value:
+                fix = "If the comma is a decimal mark, pass --decimal-comma."
+            elif _GROUPED[source.decimal].match(value):
+                fix = "Write numbers without marks between thousands."
+        else:
+            line, stored = row + 1, piece.content[header][row].as_py()
+            value = "" if stored is None else str(stored)
+        shown = "NaN" if value.lower() == "nan" else value[:60] or "empty"
+        raise InputError(f"{lines.place(piece, line)}: {header.strip()} is {shown}, but must be {wanted}. {fix}")
 
 
 def parse(piece: Piece) -> Parsed | None:
     """None if the piece has only empty rows."""
     layout = piece.source.layout
-    types = {str(position): _type_of(TYPES[layout.kind][name]) for name, position in layout.position.items()}
-    frame = _from_text(piece, types) if isinstance(piece.content, bytes) else _from_parquet(piece, types)
-    rows = np.arange(len(frame))
-    if frame[str(layout.position["step"])].null_count():
-        blank = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None)).select(pl.all().is_null())
-        rows = np.flatnonzero(~blank.to_numpy().all(axis=1))
-        frame = frame[rows]
-    if not len(frame):
+    frame, rows, count = frame_of(piece)
+    if not len(rows):
         return None
-    if _SURPLUS in frame and frame[_SURPLUS].count():
-        _Cells(piece, 0, rows).refuse(frame[_SURPLUS].is_not_null().to_numpy(), "followed by no more fields")
-
-    parsed = Parsed({}, {})
-    for name, position in layout.position.items():
-        cells, column, kind = _Cells(piece, position, rows), frame[str(position)], TYPES[layout.kind][name]
-        if kind == "label":
-            parsed.columns[name], parsed.names[name] = cells.labels(column)
-        elif kind == "flag":
-            parsed.columns[name] = cells.flags(column)
-        elif kind == "state":
-            parsed.columns[name] = cells.states(column)
+    parsed = Parsed(piece, count, rows)
+    for name, column in layout.columns.items():
+        cells = frame[str(layout.position[name])]
+        if column.type == "label":
+            parsed.columns[name], parsed.names[name] = _labels(parsed, name, cells, column)
         else:
-            parsed.columns[name] = cells.numbers(column.to_numpy(), kind)
+            read = {"state": _states, "id": _ids}.get(column.type, _numbers)
+            parsed.columns[name] = read(parsed, name, cells, column)
     return parsed
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """Checks one column. A value that could not be read is a null."""
-
-    piece: Piece
-    position: int
-    rows: np.ndarray  # each value's row in the piece
-
-    def labels(self, column: pl.Series, wanted: str = "a number or a name in UTF-8") -> tuple[np.ndarray, list[str]]:
-        coded = column.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
-        spelled = [labels.clean(text or "") for text in coded.dictionary.to_pylist()]
-        unusable = np.array([text in ("", "NaN", "nan", "inf") or "\ufffd" in text for text in spelled])
-        if unusable.any():
-            self.refuse(unusable[coded.indices.to_numpy()], wanted)
-        names = sorted(set(spelled), key=labels.natural)
-        code = {name: k for k, name in enumerate(names)}
-        return np.array([code[text] for text in spelled]).take(coded.indices.to_numpy()), names
-
-    def flags(self, column: pl.Series) -> np.ndarray:
-        codes, names = self.labels(column, "0 or 1")
-        if (unknown := np.array([name.lower() not in _FLAGS for name in names])).any():
-            self.refuse(unknown[codes], "0 or 1")
-        return np.array([_FLAGS[name.lower()] for name in names]).take(codes)
-
-    def numbers(self, values: np.ndarray, kind: Type) -> np.ndarray:
-        low, high, wanted = _RANGES[kind]
-        good = (values >= low) & (values <= high)  # false for NaN
-        if kind == "step":
-            good &= values == np.floor(values)
-        if not good.all():
-            self.refuse(~good, wanted)
-        return values.astype(np.int64) if kind == "step" else values
-
-    def states(self, column: pl.Series) -> np.ndarray:
-        """The text is a tuple of numbers, some of which NumPy 2 writes as `np.float64(0.5)`."""
-        wanted = f"a tuple of {len(FEATURES)} numbers, none below 0"
-        entries = column.fill_null("").str.replace_all("np.float64", "", literal=True).str.split(",")
-        if (wrong := entries.list.len().to_numpy() != len(FEATURES)).any():
-            self.refuse(wrong, wanted)
-        flat = entries.explode().str.strip_chars("()[] ").cast(pl.Float64, strict=False)
-        values = flat.to_numpy().reshape(-1, len(FEATURES))
-        if not (good := (values > -1e-6) & (values <= _LARGEST)).all():
-            self.refuse(good.sum(axis=1) < len(FEATURES), wanted)
-        return values.clip(min=0)
-
-    def refuse(self, bad: np.ndarray, wanted: str) -> NoReturn:
-        piece, source, row = self.piece, self.piece.source, int(self.rows[bad.argmax()])
-        header, fix = source.layout.header, "Correct it, or remove the row."
-        if isinstance(piece.content, bytes):
-            line, fields = _record(piece, row)
-            place = f"{source.file.name}, line {line}"
-            if len(fields) != len(header):
-                raise InputError(
-                    f"{place}: it has {len(fields)} fields, but the header has {len(header)}. "
-                    "If the file was cut off, copy it again; otherwise mend or remove the line."
-                )
-            value = fields[self.position]
-            if source.decimal == "." and value.replace(",", "", 1).isdecimal() and "," in value:
-                fix = "If the comma is a decimal mark, pass --decimal-comma."
-        else:
-            place = f"{source.file.name}, row {piece.start + row + 1}"
-            stored = piece.content[header[self.position]][row].as_py()
-            value = "" if stored is None else str(stored)
-        shown = "NaN" if value.lower() == "nan" else value[:60].strip() or "empty"
-        raise InputError(f"{place}: {header[self.position]} is {shown}, but must be {wanted}. {fix}")
+def _labels(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> tuple[np.ndarray, list[str]]:
+    if cells[0] == cells[-1] and cells.eq_missing(cells[0]).all():  # as a period mostly is
+        texts, codes = [cells[0]], np.zeros(len(cells), np.int32)
+    else:
+        coded = cells.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
+        texts, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    spelled = ["" if text in _MISSING else text for text in (labels.clean(text or "") for text in texts)]
+    unusable = np.array([text == "inf" or "\ufffd" in text or not (text or column.may_be_empty) for text in spelled])
+    if unusable.any():
+        parsed.refuse(name, unusable[codes], "a number or a name in UTF-8")
+    names = sorted(set(spelled), key=labels.natural)
+    code = {text: k for k, text in enumerate(names)}
+    return (np.array([code[text] for text in spelled], np.int32).take(codes) if len(names) > 1 else 0 * codes), names
 
 
-def _type_of(kind: Type) -> type[pl.DataType]:
-    return pl.Float64 if kind in _RANGES else pl.String
+def _numbers(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> np.ndarray:
+    low, high, wanted = _RANGES[column.type]
+    values = _as_floats(parsed, cells, column)
+    whole = _WHOLE.get(column.type)
+    if values.min() >= low and values.max() <= high:  # false if there is a NaN
+        result = values.astype(whole) if whole else values
+        if not whole or (result == values).all():
+            return values if column.may_be_empty else result
+    bad = ~((values >= low) & (values <= high) & ((values == np.floor(values)) | (not whole)))
+    if column.may_be_empty:
+        bad &= ~cells.cast(pl.String).fill_null("").str.strip_chars().is_in((*_MISSING, "NA")).to_numpy()
+    if bad.any():
+        parsed.refuse(name, bad, wanted)
+    return values
 
 
-def _from_text(piece: Piece, types: dict[str, type[pl.DataType]]) -> pl.DataFrame:
-    """Polars parses this a third faster than PyArrow."""
-    source = piece.source
-    names = [*map(str, range(len(source.layout.header))), _SURPLUS]
-    try:
-        rows = pl.scan_csv(
-            piece.content,
-            has_header=False,
-            schema={name: types.get(name, pl.String) for name in names},
-            separator=source.delimiter,
-            eol_char=source.newline.decode(),
-            decimal_comma=source.decimal == ",",
-            encoding="utf8-lossy",
-            ignore_errors=True,
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-            raise_if_empty=False,
-        )
-        return rows.select(*types, _SURPLUS).collect()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{source.file.name} cannot be parsed. Are its quotes balanced? {str(error)[:200]}") from None
+def _as_floats(parsed: Parsed, cells: pl.Series, column: Column) -> np.ndarray:
+    """NaN where a cell is no number."""
+    if cells.dtype == pl.String:
+        cells = cells.str.strip_chars()
+        if column.type == "flag":
+            cells = cells.str.to_lowercase().replace(_FLAG_WORDS)
+        if parsed.piece.source.decimal == ",":  # a point would then set thousands apart, or be a mistake
+            cells = cells.str.replace_many([",", "."], [".", "?"])
+    return cells.cast(pl.Float64, strict=False).to_numpy()
 
 
-def _from_parquet(piece: Piece, types: dict[str, type[pl.DataType]]) -> pl.DataFrame:
-    assert isinstance(piece.content, pa.Table)
-    layout, columns = piece.source.layout, {}
-    for position, wanted in types.items():
-        header = layout.header[int(position)]
-        column = pl.Series(piece.content[header])
-        if int(position) == layout.position.get("state") and column.dtype in (pl.List, pl.Array):
-            column = column.cast(pl.List(pl.String)).list.join(",")
-        if column.dtype.is_nested():
-            raise InputError(
-                f"{piece.source.file.name}: the column {header} is nested ({column.dtype}). "
-                "Store one plain value in each row."
-            )
-        columns[position] = _as_text(column) if wanted == pl.String else column.cast(wanted, strict=False)
-    return pl.DataFrame(columns)
+def _ids(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> np.ndarray:
+    """A whole number that a float holds exactly is itself. Any other text is a hash above all of those."""
+    values = _as_floats(parsed, cells, column)
+    plain = (values >= 0) & (values < _EXACT) & (values == np.floor(values))
+    if plain.all():
+        return values.astype(np.int64)
+    text = cells.cast(pl.String).fill_null("").str.strip_chars()
+    if (missing := text.is_in(_MISSING).to_numpy()).any():
+        parsed.refuse(name, missing, "a number or a name")
+    hashed = (text.hash(seed=0).to_numpy() >> np.uint64(2)).astype(np.int64) + (1 << 62)
+    return np.where(plain, np.where(plain, values, 0).astype(np.int64), hashed)
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    """Each distinct value is spelled once."""
-    coded = column.rechunk().to_arrow().dictionary_encode()
-    return pl.Series(coded.dictionary).cast(pl.String).gather(pl.Series(coded.indices))
-
-
-def _record(piece: Piece, row: int) -> tuple[int, list[str]]:
-    """A row's line in its file, and its fields. Lines are counted only here, when something has gone wrong."""
-    assert isinstance(piece.content, bytes)
-    with piece.source.file.open() as stream:
-        sizes = (min(PIECE_BYTES, piece.start - done) for done in range(0, piece.start, PIECE_BYTES))
-        above = sum(stream.read(size).count(piece.source.newline) for size in sizes)
-    lines = (line[: csv.field_size_limit()].decode(errors="replace") for line in piece.content.splitlines())
-    reader = csv.reader(lines, delimiter=piece.source.delimiter)
-    fields = next((fields for k, fields in enumerate(reader) if k == row), [])
-    return above + reader.line_num, fields
+def _states(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> np.ndarray:
+    """The text is a tuple of numbers, some of which NumPy 2 writes as `np.float64(0.5)`."""
+    wanted = f"a tuple of {len(FEATURES)} numbers, none below 0"
+    entries = cells.fill_null("").str.replace_many(["np.float64", "np.float32", "np.int64"], [""]).str.split(",")
+    if (wrong := entries.list.len().to_numpy() != len(FEATURES)).any():
+        parsed.refuse(name, wrong, wanted)
+    flat = entries.explode().str.strip_chars("()[] ").cast(pl.Float64, strict=False)
+    values = flat.to_numpy().reshape(-1, len(FEATURES))
+    if not (good := (values > -1e-6) & (values <= _LARGEST)).all():
+        parsed.refuse(name, ~good.all(axis=1), wanted)
+    return values.clip(min=0)

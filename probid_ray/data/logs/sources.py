@@ -1,24 +1,27 @@
 """A log file with its header understood, cut into pieces that can be parsed side by side."""
 
+import codecs
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from probid_ray.data.logs.columns import Layout, layout_of, recognise
-from probid_ray.data.logs.files import LogFile
+from probid_ray import storage
+from probid_ray.data.logs.columns import Layout, Schema
+from probid_ray.data.logs.files import LogFile, check_expansion, find_files
 from probid_ray.errors import InputError
 
 PIECE_BYTES = 24 << 20  # small enough that the allocator reuses one piece's memory for the next
 SPAN_BYTES = 4 * PIECE_BYTES
 PIECE_ROWS = 1 << 19
 MAX_LINE_BYTES = 1 << 20
-MAX_EXPANSION = 200  # real logs unpack to between 3 and 30 times their size
 _DELIMITERS, _SNIFFED = ",;\t|", 2000
 _HEADER_LINES = 50  # how far down the header may stand
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Source:
     decimal: str = "."
     body: int = 0  # the byte at which the rows begin
     newline: bytes = b"\n"
+    worded: frozenset[int] = frozenset()  # the columns that hold no plain number in the first row
+
+    @property
+    def identity(self) -> list:
+        changed = storage.info(self.file.location).mtime_ns
+        return [self.file.name, self.file.size, changed, self.layout.position, self.decimal]
 
 
 @dataclass(frozen=True)
@@ -95,8 +104,7 @@ class Span:
                 whole = text.rfind(self.source.newline) + 1
                 rest = text[whole:]
                 _check_line(log, len(rest))
-                if start + whole > max(MAX_EXPANSION * log.size, 2 * SPAN_BYTES):
-                    raise InputError(f"{log.name} unpacks to over {MAX_EXPANSION} times its size. Unpack it first.")
+                check_expansion(log.name, log.size, start + whole)
                 if whole:
                     yield Piece(self.source, start, text[:whole])
                 start += whole
@@ -104,29 +112,44 @@ class Span:
             yield Piece(self.source, start, rest)
 
 
-def open_source(number: int, file: LogFile, renames: Mapping[str, str], decimal: str) -> Source:
+def open_sources(paths: Sequence[str], schema: Schema, decimal_comma: bool = False) -> list[Source]:
+    """Every file under `paths`. They all have the same columns of ours."""
+    sources = [_open(k, file, schema, "," if decimal_comma else ".") for k, file in enumerate(find_files(paths))]
+    if not sources:
+        raise InputError("Name at least one file or folder.")
+    for source in sources:
+        schema.check_alike(sources[0].file.name, sources[0].layout, source.file.name, source.layout)
+    return sources
+
+
+def _open(number: int, file: LogFile, schema: Schema, decimal: str) -> Source:
     with file.open() as stream:
         if file.packing == "parquet":
-            return Source(number, file, layout_of(file.name, pq.ParquetFile(stream).schema_arrow.names, renames))
+            return Source(number, file, schema.layout(file.name, pq.ParquetFile(stream).schema_arrow.names))
         head = stream.read(2 * MAX_LINE_BYTES)
-    if b"\0" in head:
+    if b"\0" in head[:_SNIFFED]:
         raise InputError(f"{file.name} is not UTF-8 text (UTF-16, or a workbook?). Save it as CSV in UTF-8.")
-    if not head.strip():
+    if not head.removeprefix(codecs.BOM_UTF8).strip():
         raise InputError(f"{file.name} is empty. Export it again, or leave it out.")
     lines = head.splitlines(keepends=True)[:_HEADER_LINES]
     _check_line(file, max(map(len, lines)))
-    text = [line[: csv.field_size_limit()].decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
+    text = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
     # The header is the line that names the most of our columns; there may be a title above it.
-    at = max(range(len(text)), key=lambda k: len(recognise(re.split(f"[{_DELIMITERS}]", text[k]), renames)))
+    at = max(range(len(text)), key=lambda k: len(schema.recognise(re.split(f"[{_DELIMITERS}]", text[k]))))
     try:
         delimiter = csv.Sniffer().sniff(text[at][:_SNIFFED], _DELIMITERS).delimiter
     except csv.Error:
-        raise InputError(
-            f"{file.name} has no header of columns set apart by commas, semicolons, tabs or bars."
-        ) from None
-    layout = layout_of(file.name, next(csv.reader([text[at]], delimiter=delimiter)), renames)
+        if len(schema.recognise([text[at]])) != 1:
+            raise InputError(
+                f"{file.name} has no header of columns set apart by commas, semicolons, tabs or bars."
+            ) from None
+        delimiter = ","  # it has one column
+    header, *first = (next(csv.reader([line], delimiter=delimiter)) for line in text[at : at + 2])
+    while header and not header[-1].strip() and len(header) > len(first[0] if first else header):
+        header.pop()  # only the header ends in a separator
+    worded = frozenset(k for row in first for k, cell in enumerate(row) if not re.fullmatch(r" ?[-+.\deE]+", cell))
     body, newline = sum(map(len, lines[: at + 1])), b"\r" if lines[at].endswith(b"\r") else b"\n"
-    return Source(number, file, layout, delimiter, decimal, body, newline)
+    return Source(number, file, schema.layout(file.name, header), delimiter, decimal, body, newline, worded)
 
 
 def spans_of(source: Source) -> list[Span]:
@@ -151,3 +174,7 @@ def spans_of(source: Source) -> list[Span]:
 def _check_line(file: LogFile, length: int) -> None:
     if length >= MAX_LINE_BYTES:
         raise InputError(f"{file.name} has a line of {MAX_LINE_BYTES >> 20} MiB or more. Is it a CSV file?")
+
+
+def no_rows(source: Source) -> InputError:
+    return InputError(f"{source.file.name} has a header but no rows. Export it again, or leave it out.")

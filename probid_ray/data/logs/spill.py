@@ -1,162 +1,151 @@
-"""The shuffle: each piece is sorted by campaign and set aside, with an index of where each campaign lies."""
+"""The shuffle: each piece is sorted by campaign and set aside, with an index of the campaigns in it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from probid_ray import storage
-from probid_ray.data.episodes import campaigns_from_table, campaigns_to_table
+from probid_ray.data.logs.kinds import LogLayout
 from probid_ray.data.logs.parse import Parsed, parse
 from probid_ray.data.logs.sources import Piece
 from probid_ray.errors import InputError
-from probid_ray.market.campaigns import Campaigns, Rows
+from probid_ray.market.draws import key_of
 
 Columns = dict[str, np.ndarray]
-_PER_CAMPAIGN = ("period", "advertiser", "category", "budget", "cpa_target")
-_PER_IMPRESSION = {
-    "pValue": np.float32,
-    "leastWinningCost": np.float32,
-    "pValueSigma": np.float32,
-    "pvIndex": float,
-}
+TERMS = ("budget", "target", "conversion_value")  # a campaign has one of each
+SAME = 1e-6  # terms that differ by less than this share are one
+_LABELS = ("period", "advertiser", "category")
+_PER_IMPRESSION = {"pvIndex": np.int64, "pValue": np.float32, "leastWinningCost": np.float32, "pValueSigma": np.float32}
+_SMALL_INDEX = 256  # campaigns
 
 
 @dataclass(frozen=True)
-class Shares(Rows):
-    """The index: one row for each campaign of each piece."""
+class Spilled:
+    """A piece's files. `steps` has a record for each campaign step, and `impressions` one for each row."""
 
-    campaigns: Campaigns
-    source: np.ndarray
-    piece: np.ndarray  # its start within the source
-    span: np.ndarray  # [n, 2]  of rows in the piece's steps
-    rows: np.ndarray  # [n, 2]  of rows in the piece itself, once sorted
-    steps: np.ndarray  # [n, 2]  the first and the last step
-    market: np.ndarray  # [n, 3]  impression logs: the sum of p, the sum of prices, the least price
+    stem: str
+    source: int
+    small_index: pa.Table | None  # larger ones stay on disk, so that memory does not grow with the logs
+
+    @property
+    def index(self) -> pa.Table:
+        """One row for each campaign, in the order of their labels, which is also the order of the records."""
+        return self.small_index or storage.read_table(f"{self.stem}.index")
+
+    def read(self, what: str, first: int, end: int) -> np.ndarray:
+        with storage.open_file(f"{self.stem}.{what}") as file:
+            np.lib.format.read_magic(file)
+            _, _, dtype = np.lib.format.read_array_header_1_0(file)
+            file.seek(file.tell() + first * dtype.itemsize)
+            return np.frombuffer(file.read_buffer((end - first) * dtype.itemsize), dtype)
 
 
-def spill(piece: Piece, scratch: str) -> Shares | None:
+def spill(piece: Piece, scratch: str) -> Spilled | None:
     """The index is written last, so an interrupted ingestion parses no piece twice."""
-    name = storage.join(scratch, f"{piece.source.number}-{piece.start}")
-    if storage.exists(f"{name}.index"):
-        return _read_index(f"{name}.index")
+    stem = storage.join(scratch, f"{piece.source.number}-{piece.start}")
+    if storage.exists(f"{stem}.index"):
+        return Spilled(stem, piece.source.number, None)
     if (parsed := parse(piece)) is None:
         return None
-    columns, kind = parsed.columns, piece.source.layout.kind
-    owner = pa.array(columns["period"] * len(parsed.names["advertiser"]) + columns["advertiser"]).dictionary_encode()
-    campaign = owner.dictionary.to_numpy().argsort().argsort()[owner.indices.to_numpy()]  # in label order
-    cell = campaign * (columns["step"].max() + 1) + columns["step"]
+    columns, layout = parsed.columns, piece.source.layout
+    assert isinstance(layout, LogLayout)
+    campaign = _ranks(columns["period"] * np.int64(len(parsed.names["advertiser"])) + columns["advertiser"])
+    cell = _ranks(campaign * (columns["step"].max() + 1) + columns["step"])
     order = cell.astype(np.min_scalar_type(cell.max())).argsort(kind="stable")  # a radix sort if it is narrow
-    rows = _runs(campaign[order])
-    campaigns = _campaigns(piece, parsed, campaign, order[rows[:, 0]])
+    volume = np.bincount(cell)
 
-    market = np.zeros((len(campaigns), 3))
-    if kind == "impressions":
-        kept = {key: columns[key].astype(dtype)[order] for key, dtype in _PER_IMPRESSION.items() if key in columns}
-        _write(f"{name}.impressions", kept)
-        cells = _runs(cell[order])
-        steps = _sum_steps(columns, cell, order, cells)
-        span = _runs(campaign[order[cells[:, 0]]])
-        market[:, 0], market[:, 1] = (np.add.reduceat(steps[key], span[:, 0]) for key in ("p", "price"))
-        market[:, 2] = columns["leastWinningCost"].min()
-    else:
-        steps, span = (
-            {key: values[order] for key, values in columns.items() if key not in _PER_CAMPAIGN},
-            rows,
-        )
-    _write(f"{name}.steps", steps)
-
-    source, start = (np.full(len(campaigns), value) for value in (piece.source.number, piece.start))
-    shares = Shares(campaigns, source, start, span, rows, steps["step"][span - [0, 1]], market)
-    _write_index(f"{name}.index", shares)
-    return shares
-
-
-def gather(shares: Shares, scratch: str, what: str) -> Iterator[tuple[int, Columns]]:
-    """Each share's position and its `steps` or `impressions`. Neighbours in a piece are read in one go."""
-    bounds = shares.span if what == "steps" else shares.rows
-    pieces, piece_of = np.unique(np.stack([shares.source, shares.piece], axis=1), axis=0, return_inverse=True)
-    for k, (source, start) in enumerate(pieces):
-        mine = np.flatnonzero(piece_of.ravel() == k)
-        first, end = bounds[mine].min(), bounds[mine].max()
-        with storage.open_file(storage.join(scratch, f"{source}-{start}.{what}")) as file:
-            block = _read(file, first, end)
-        for share in mine.tolist():
-            low, high = bounds[share] - first
-            yield share, {key: values[low:high] for key, values in block.items()}
-
-
-def _runs(values: np.ndarray) -> np.ndarray:
-    """[n, 2] where each run of equal values starts and ends."""
-    edges = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
-    return np.stack([edges[:-1], edges[1:]], axis=1)
-
-
-def _campaigns(piece: Piece, parsed: Parsed, campaign: np.ndarray, first: np.ndarray) -> Campaigns:
-    def named(key: str) -> np.ndarray:
-        if key not in parsed.names:
-            return np.full(len(first), "0", dtype=object)
-        return np.array(parsed.names[key], dtype=object)[parsed.columns[key][first]]
-
-    budget, cap = parsed.columns["budget"], parsed.columns["cpa_target"]
-    campaigns = Campaigns(named("period"), named("advertiser"), named("category"), budget[first], cap[first])
-    check_constant(piece.source.file.name, campaigns, campaign, budget, cap)
-    return campaigns
-
-
-def check_constant(where: str, campaigns: Campaigns, owner: np.ndarray, budget: np.ndarray, cap: np.ndarray) -> None:
-    for name, stated, values in (("budget", campaigns.budget, budget), ("cpa_target", campaigns.cap, cap)):
-        if len(differs := np.flatnonzero(np.abs(stated[owner] - values) > 1e-6 * values)):
-            k = owner[differs[0]]
-            raise InputError(
-                f"{where}: advertiser {campaigns.advertiser[k]} has {name} {stated[k]:g} and "
-                f"{values[differs[0]]:g} in period {campaigns.period[k]}. A campaign has one {name} for its "
-                "whole period; give campaigns that differ their own advertiser ids."
-            )
-
-
-def _sum_steps(columns: Columns, cell: np.ndarray, order: np.ndarray, cells: np.ndarray) -> Columns:
-    terms = {"p": columns["pValue"], "price": columns["leastWinningCost"]}
-    if "bid" in columns:
-        exposed = columns["isExposed"]
-        terms |= {"bid": columns["bid"], "wins": columns["xi"], "cost": columns["cost"] * exposed}
-        terms |= {
-            "conversions": columns["conversionAction"] * exposed,
-            "expected": columns["pValue"] * exposed,
+    if layout.kind == "impressions":
+        first = order[volume.cumsum() - volume]  # one row of each record in `steps`
+        steps = {"step": columns["step"][first], "volume": volume, **_sum_steps(columns, cell)}
+        kept = {
+            name: columns[name].astype(kind, copy=False) for name, kind in _PER_IMPRESSION.items() if name in columns
         }
+        _write(f"{stem}.impressions", kept, order)
+    else:
+        _fill_idle_steps(parsed)
+        first = order
+        steps = {name: values[order] for name, values in columns.items() if name not in (*_LABELS, *TERMS)}
+
+    records = np.bincount(campaign[first])
+    start = records.cumsum() - records
+    index = _campaigns(parsed, campaign, first[start])
+    index |= {"records": records, "first_step": steps["step"][start], "last_step": steps["step"][start + records - 1]}
+    index["rows"] = np.add.reduceat(steps["volume"], start) if "volume" in steps else records
+    if layout.kind == "impressions":
+        index |= {name: np.add.reduceat(steps[name], start) for name in ("p", "price")}
+        index["reserve"] = np.full(len(start), columns["leastWinningCost"].min())
+    _write(f"{stem}.steps", steps | {"key": index["key"].repeat(records)})
+    storage.write_table(f"{stem}.index", table := pa.table(index))
+    return Spilled(stem, piece.source.number, table if len(table) <= _SMALL_INDEX else None)
+
+
+def two_terms(where: str, layout: LogLayout, name: str, period: str, advertiser: str, *terms: float) -> InputError:
+    name = f"{layout.constraint.kind}_target" if name == "target" else name
+    return InputError(
+        f"{where}: advertiser {advertiser} has {name} {terms[0]:.8g} and {terms[1]:.8g} in period {period}. "
+        f"A campaign has one {name} for its whole period; give campaigns that differ their own advertiser ids."
+    )
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct ones."""
+    if values.max() > 8 * len(values):
+        return np.unique(values, return_inverse=True)[1]
+    present = np.zeros(values.max() + 1, bool)
+    present[values] = True
+    return values if present.all() else (present.cumsum() - 1).take(values)
+
+
+def _campaigns(parsed: Parsed, campaign: np.ndarray, first: np.ndarray) -> Columns:
+    """The labels, the key and the terms of each campaign. `first` is one of its rows."""
+    columns, names, layout = parsed.columns, parsed.names, parsed.piece.source.layout
+    assert isinstance(layout, LogLayout)
+    found = {"category": np.full(len(first), "0", dtype=object)}
+    found |= {name: np.array(names[name], dtype=object)[columns[name][first]] for name in names}
+    period, advertiser = (np.array(list(map(key_of, names[name])))[columns[name][first]] for name in _LABELS[:2])
+    found["key"] = period * np.uint64(0x9E3779B97F4A7C15) + advertiser
+    for name in filter(columns.__contains__, TERMS):
+        found[name], values = columns[name][first], columns[name]
+        stated = found[name].take(campaign)
+        if (stated != values).any() and (differs := np.abs(stated - values) > SAME * values).any():
+            row = differs.argmax()
+            who = (found["period"][campaign[row]], found["advertiser"][campaign[row]])
+            raise two_terms(parsed.place(row), layout, name, *who, stated[row], values[row])
+    return found
+
+
+def _sum_steps(columns: Columns, cell: np.ndarray) -> Columns:
+    def total(values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.bincount(cell[rows], values[rows], count).astype(float)
+
+    count = cell.max() + 1
+    sums = {"p": total(columns["pValue"]), "price": total(columns["leastWinningCost"])}
+    if "bid" in columns:
+        won, shown = np.flatnonzero(columns["xi"]), np.flatnonzero(columns["isExposed"])
+        sums |= {"bid": total(columns["bid"]), "wins": total(columns["xi"], won)}
+        paid = {"cost": "cost", "value": "value", "expected": "pValue"}
+        sums |= {name: total(columns[column], shown) for name, column in paid.items()}
     if "isEnd" in columns:
-        terms["done"] = columns["isEnd"]
-    first = order[cells[:, 0]]
-    sums = {key: np.bincount(cell, weights=values)[cell[first]] for key, values in terms.items()}
-    return {"step": columns["step"][first], "volume": cells[:, 1] - cells[:, 0], **sums}
+        sums["done"] = total(columns["isEnd"], np.flatnonzero(columns["isEnd"]))
+    return sums
 
 
-def _write(location: str, columns: Columns) -> None:
+def _fill_idle_steps(parsed: Parsed) -> None:
+    """A step with no traffic has no multiplier and no means, and may leave them empty."""
+    columns = parsed.columns
+    for name, column in parsed.piece.source.layout.columns.items():
+        if column.may_be_empty and column.type != "label" and (empty := np.isnan(columns[name])).any():
+            if (bad := empty & (columns.get("impressions", 1) > 0)).any():
+                parsed.refuse(name, bad, "a number, unless the row's impressions are 0")
+            columns[name] = np.where(empty, 0, columns[name])
+
+
+def _write(location: str, columns: Columns, order: np.ndarray | None = None) -> None:
     """As a .npy file of records, so that any run of rows can be read alone."""
     records = np.empty(len(next(iter(columns.values()))), [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
     for key, values in columns.items():
-        records[key] = values
+        records[key] = values if order is None else values.take(order)
     with storage.writing(location) as stream:
         np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(records))
         stream.write(records.view(np.uint8))
-
-
-def _read(file: pa.NativeFile, first: int, end: int) -> Columns:
-    np.lib.format.read_magic(file)
-    _, _, dtype = np.lib.format.read_array_header_1_0(file)
-    content = file.read_at((end - first) * dtype.itemsize, file.tell() + first * dtype.itemsize)
-    records = np.frombuffer(content, dtype)
-    return {key: records[key] for key in dtype.names or ()}
-
-
-def _write_index(location: str, shares: Shares) -> None:
-    table = campaigns_to_table(shares.campaigns, frozenset())
-    for name, values in list(vars(shares).items())[1:]:
-        table = table.append_column(name, pa.array(values.tolist()))
-    storage.write_table(location, table)
-
-
-def _read_index(location: str) -> Shares:
-    table = storage.read_table(location)
-    return Shares(campaigns_from_table(table), *(np.array(column.to_pylist()) for column in table.columns[5:]))
