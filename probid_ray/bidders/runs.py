@@ -1,5 +1,6 @@
 """A finished training run on disk, and the bidder in it. Reading `run.json` does not import torch."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -41,6 +42,7 @@ class RunManifest(BaseModel):
     data_fingerprint: str
     data_is_simulated: bool
     missing_features: list[str]
+    started_from: str | None = None
     scales: Scales
     episodes: int
     effective_episodes: float  # the sampling weights' effective sample size
@@ -60,6 +62,10 @@ class Run:
         location = storage.absolute(location)
         return cls(location, storage.read_manifest(location, MANIFEST, RunManifest, "`probid train`"))
 
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.blake2b(storage.read_bytes(storage.join(self.location, WEIGHTS)), digest_size=8).hexdigest()
+
     def model(self) -> "Method":
         """On the CPU, whatever it was trained on."""
         import safetensors.torch
@@ -76,6 +82,9 @@ class Run:
     def bidder(self) -> Bidder:
         return self.model().bidder(self.manifest.chosen.setting)
 
+    def seen(self) -> np.ndarray:
+        """The digests of the campaigns that it, or a run that it started from, was trained or validated on."""
+        return storage.read_table(storage.join(self.location, TRAINED_ON))["digest"].to_numpy()
+
     def has_seen(self, digests: np.ndarray) -> np.ndarray:
-        """Which of these campaigns it was trained or validated on."""
-        return np.isin(digests, storage.read_table(storage.join(self.location, TRAINED_ON))["digest"].to_numpy())
+        return np.isin(digests, self.seen())

@@ -43,15 +43,20 @@ class Remix:
 
 
 class Practice:
-    def __init__(self, dataset: Dataset, config: PracticeConfig) -> None:
-        chosen = dataset.select("train")[-config.practice_campaigns :]
+    def __init__(self, dataset: Dataset, config: PracticeConfig, chosen: np.ndarray | None = None) -> None:
+        chosen = dataset.select("train")[-config.practice_campaigns :] if chosen is None else chosen
         self._config, self._stop_level, self._campaigns = config, dataset.rules.stop_level, dataset.campaigns[chosen]
         self._market = CurveReplay(dataset.curves(chosen), dataset.rules.centre)
         volume = np.log1p(self._market.traffic[..., 0].sum(axis=1)).round(1)
         self._by_volume = np.lexsort((self._market.curves.key, volume))
 
     def __call__(self, bidder: Bidder, random: np.random.Generator, count: int, mine: np.ndarray) -> Rehearsal:
-        """Draws `count` days, as every worker does, and plays those numbered in `mine`."""
+        market, plays = self.draw(random, count, mine)
+        episodes = Episodes.from_steps(plays.campaigns, replay(bidder, market, plays, self._stop_level).steps)
+        return Rehearsal(episodes, slopes(market, plays, episodes))
+
+    def draw(self, random: np.random.Generator, count: int, mine: np.ndarray) -> tuple[Remix, Plays]:
+        """Draws `count` days, as every worker does, and gives those numbered in `mine`."""
         config, pool, length = self._config, len(self._campaigns), self._market.traffic.shape[1]
         rank = random.integers(pool, size=(count, 1))
         near = (rank - _NEIGHBOURS // 2).clip(0, max(pool - _NEIGHBOURS, 0))
@@ -66,9 +71,7 @@ class Practice:
         campaigns = self._campaigns[self._by_volume[rank[mine, 0]]]
         campaigns = replace(campaigns, budget=campaigns.budget * budget, cap=campaigns.cap * cap)
         plays = Plays(campaigns, np.arange(len(mine)), budget, random.integers(1 << 31, size=count)[mine])
-        market = Remix(self._market, donor, price, markup, shown)
-        episodes = Episodes.from_steps(campaigns, replay(bidder, market, plays, self._stop_level).steps)
-        return Rehearsal(episodes, slopes(market, plays, episodes))
+        return Remix(self._market, donor, price, markup, shown), plays
 
 
 def slopes(market: Remix, plays: Plays, episodes: Episodes) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from probid_ray.bidders.nn.method import Batch, Method, Totals
+from probid_ray.bidders.nn.method import Batch, Method, Totals, sent
 from probid_ray.bidders.nn.scales import Scales
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.episodes import Episodes
@@ -63,6 +63,6 @@ class Sampler:
         rows = np.flatnonzero(self._local[drawn] >= 0)
         idle = len(rows) == 0  # it then masks a stand-in episode, and still takes part in the gradient sum
         rows = np.zeros(1, int) if idle else rows
-        local = torch.from_numpy(self._local[drawn[rows]].clip(min=0)).to(self._valid.device, non_blocking=True)
+        local = sent(self._local[drawn[rows]].clip(min=0), self._valid.device)
         examples = {name: values[local] for name, values in self._examples.items()}
         return Batch(examples, self._valid[local] & (not idle), rows, self.totals.length[drawn], progress, random)

@@ -30,8 +30,14 @@ class Judge:
                 self.by = "loss"
                 self._held_out.serve(method)
 
-    @torch.no_grad()
     def __call__(self, step: int) -> Validated:
+        self._method.eval()
+        validated = self._validated(step)
+        self._method.train()
+        return validated
+
+    @torch.no_grad()
+    def _validated(self, step: int) -> Validated:
         settings = self._method.settings()
         if self.by == "score":
             scores = [self._validation.score(self._method.bidder(setting)) for setting in settings]

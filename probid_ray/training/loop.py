@@ -14,11 +14,12 @@ from torch.nn.utils import clip_grad_norm_
 from probid_ray import __version__, storage
 from probid_ray.bidders import runs
 from probid_ray.bidders.nn.method import Config, PracticeConfig
+from probid_ray.bidders.nn.transformer import StepTransformer
 from probid_ray.bidders.registry import method_named
 from probid_ray.bidders.runs import Run, RunManifest, Validated
 from probid_ray.market.draws import key_of
 from probid_ray.simulation.practice import Practice
-from probid_ray.training import checkpoint
+from probid_ray.training import checkpoint, warm_start
 from probid_ray.training.batches import Sampler, Shard
 from probid_ray.training.checkpoint import Checkpoint
 from probid_ray.training.judge import Judge
@@ -45,7 +46,12 @@ class Trainer:
         self.task, self.out, self.team = task, out, Team()
         self.sampler = Sampler(shard or Shard.read(task.data, task.data.select("train")), self.team)
         torch.manual_seed(task.seed)
-        self.model = method_named(task.method)(task.config, self.sampler.scales(task.data)).to(device)
+        scales, earlier = self.sampler.scales(task.data), task.start_from
+        scales = warm_start.carried_over(earlier, scales) if earlier else scales
+        self.model, self.device = method_named(task.method)(task.config, scales).to(device), torch.device(device)
+        for module in self.model.modules():
+            if isinstance(module, StepTransformer) and getattr(task.config, "compile", False):
+                module.compile()
         self.sampler.serve(self.model)
         if isinstance(task.config, PracticeConfig):
             self.model.practice = Practice(task.data, task.config)
@@ -53,12 +59,15 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=task.config.weight_decay, fused=True)
         self.checkpoint = Checkpoint(self.model, self.optimizer)
         self.checkpoint.restore(out)
-        if not self.checkpoint.step:
+        if earlier and not self.checkpoint.step:
+            self.model.load_state_dict(earlier.model().state_dict())
+        elif not self.checkpoint.step:
             self.model.load_pretrained()
 
     def update(self, step: int) -> dict[str, Tensor]:
         config, seed = self.task.config, self.task.seed
-        torch.default_generator.manual_seed(int(key_of(seed, step, self.team.rank)))  # for dropout
+        generator = torch.cuda if self.device.type == "cuda" else torch.default_generator
+        generator.manual_seed(int(key_of(seed, step, self.team.rank)))  # for dropout
         terms = self.model.losses(self.sampler.draw(config.batch_size, seed, step, (step - 1) / config.steps))
         self.optimizer.zero_grad()
         terms["loss"].backward()
@@ -82,12 +91,12 @@ class Trainer:
         config, monitor = self.task.config, Monitor(self.out, self.team)
         judge = None if self.team.rank else Judge(self.task, self.model)
         stops, until = validation_steps(config), until or config.steps
+        if judge and self.task.start_from and not self.checkpoint.history:
+            self.checkpoint.add(judge(0))  # the earlier run's weights are kept unless training beats them
         for step in range(self.checkpoint.step + 1, until + 1):
             monitor.record(step, self.update(step), flush=step in stops)
             if judge and step in stops:
-                self.model.eval()
                 self.checkpoint.add(validated := judge(step))
-                self.model.train()
                 if judge.by != "last":
                     monitor.note(step, {f"validation/{judge.by}": validated.merit * (1 if judge.by == "score" else -1)})
                 monitor.save_curves(step)
@@ -99,6 +108,7 @@ class Trainer:
     def _finish(self, judge: Judge) -> None:
         task, data, best = self.task, self.task.data, self.checkpoint.best
         seen = np.concatenate([data.digest[self.sampler.position], judge.data.digest[judge.chosen]])
+        seen = np.union1d(seen, task.start_from.seen()) if task.start_from else seen
         storage.write_table(storage.join(self.out, runs.TRAINED_ON), pa.table({"digest": seen}))
         storage.write_bytes(storage.join(self.out, runs.WEIGHTS), safetensors.torch.save(self.checkpoint.best_weights))
         manifest = RunManifest(
@@ -110,6 +120,7 @@ class Trainer:
             data_fingerprint=data.manifest.fingerprint,
             data_is_simulated=data.manifest.simulation is not None,
             missing_features=data.manifest.missing_features,
+            started_from=task.start_from and task.start_from.location,
             scales=self.model.scales,
             episodes=len(self.sampler.position),
             effective_episodes=self.sampler.effective_episodes,

@@ -10,8 +10,10 @@ from pydantic import ValidationError
 from probid_ray import storage
 from probid_ray.bidders.nn.method import Config, PracticeConfig
 from probid_ray.bidders.registry import method_named
+from probid_ray.bidders.runs import Run
 from probid_ray.data.dataset import NO_REPLAY, Dataset
 from probid_ray.errors import InputError
+from probid_ray.training import warm_start
 
 MAX_CONFIG_BYTES = 1 << 16
 
@@ -23,6 +25,7 @@ class Task:
     seed: int
     data: Dataset
     eval_data: Dataset | None = None
+    start_from: Run | None = None
 
     def __post_init__(self) -> None:
         data, judge = self.data, self.eval_data
@@ -41,6 +44,8 @@ class Task:
                 f"--eval-data {judge.location} has {judge.manifest.steps} steps a period, "
                 f"but {data.location} has {data.manifest.steps}."
             )
+        if self.start_from:
+            warm_start.check(self.start_from, self.method, self.config, data)
 
     @property
     def request(self) -> dict[str, Any]:
@@ -51,6 +56,7 @@ class Task:
             "seed": self.seed,
             "data": self.data.manifest.fingerprint,
             "eval_data": self.eval_data and self.eval_data.manifest.fingerprint,
+            "start_from": self.start_from and self.start_from.fingerprint,
             **self.config.model_dump(),
         }
 

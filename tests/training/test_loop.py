@@ -5,17 +5,16 @@ import torch
 from tensorboardX.proto.event_pb2 import Event
 
 from probid_ray.bidders.dt import DecisionTransformer
-from probid_ray.bidders.registry import METHODS
 from probid_ray.bidders.runs import Run
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.training.batches import Shard
 from probid_ray.training.loop import Trainer, learning_rate, train
 from probid_ray.training.task import configure, read_yaml
 from probid_ray.training.team import Team
-from tests.helpers import ingested, step_table, tiny_task
+from tests.helpers import OFFLINE, ingested, step_table, tiny_task
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", OFFLINE)
 @pytest.mark.parametrize("cut", [1, 100], ids=["one worker idle", "both busy"])
 def test_the_gradients_of_two_shards_add_up_to_the_whole(method, cut, market, tmp_path, monkeypatch):
     task, chosen = tiny_task(method, market, steps=100), market.select("train")

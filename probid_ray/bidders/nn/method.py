@@ -105,12 +105,20 @@ class Batch:
         return self.tensor(self.random.random((len(self.lengths), *shape), np.float32)[self.rows])
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.valid.device, non_blocking=True)
+        return sent(values, self.valid.device)
+
+
+def sent(values: np.ndarray, device: torch.device) -> Tensor:
+    """A copy to a GPU waits for all its queued work, unless it comes from pinned memory."""
+    tensor = torch.from_numpy(values)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 class Method(nn.Module, ABC):
     config_type: ClassVar[type[Config]]
     presets: ClassVar[dict[str, dict[str, Any]]]  # `quick` and `paper`, as changes to the defaults
+    when_warm: ClassVar[dict[str, Any]] = {}  # changes for a run that starts from a trained one
+    range_is_scale: ClassVar[bool] = False  # its outputs span the logged multipliers, so a warm start keeps that range
 
     # The held-out loss may choose only among checkpoints from this share of the training on.
     settled_after = 0.0

@@ -1,7 +1,9 @@
 """The causal transformer that every sequence bidder uses, with its key-value cache."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +24,9 @@ class TransformerConfig(Config):
     feed_forward: int = Field(96, ge=1)
     dropout: float = Field(0.0, ge=0, lt=1)
     fused: bool = True  # sum a step's tokens into one; the papers keep them apart
+    # Of the blocks, in training; `auto` is bf16 on a GPU. Heads, losses and validation stay float32.
+    precision: Literal["auto", "float32", "bf16"] = "auto"
+    compile: bool = False  # torch.compile the pass over whole episodes
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> "TransformerConfig":
@@ -60,7 +65,7 @@ class StepTransformer(nn.Module):
 
     def __init__(self, config: TransformerConfig, sizes: Mapping[str, int], steps: int) -> None:
         super().__init__()
-        self.fused, self.steps = config.fused, steps
+        self.fused, self.steps, self.precision = config.fused, steps, config.precision
         self.embed = nn.ModuleDict({name: nn.Linear(size, config.width) for name, size in sizes.items()})
         self.position = nn.Embedding(steps, config.width)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
@@ -116,6 +121,8 @@ class StepTransformer(nn.Module):
         return torch.stack(embedded, dim=-2) + position.unsqueeze(-2)
 
     def _run(self, x: Tensor, attend: Callable[[int, Tensor, Tensor, Tensor], Tensor]) -> Tensor:
-        for layer, block in enumerate(self.blocks):
-            x = block(x, partial(attend, layer))
+        halved = self.precision == "bf16" or (self.precision == "auto" and x.is_cuda)
+        with torch.autocast(x.device.type, torch.bfloat16) if halved and self.training else nullcontext():
+            for layer, block in enumerate(self.blocks):
+                x = block(x, partial(attend, layer))  # the residual stream stays float32
         return self.norm(x)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ LOG_SIGMA_RANGE = (math.log(0.03), math.log(2.0))
 class ProBid(SequenceMethod):
     config_type: ClassVar[type[ProBidConfig]] = ProBidConfig
     presets = PRESETS
+    when_warm: ClassVar[dict[str, Any]] = {"regret_after": 0}
     config: ProBidConfig
 
     def __init__(self, config: ProBidConfig, scales: Scales) -> None:
@@ -117,7 +118,7 @@ class ProBid(SequenceMethod):
 
     def asking(self, view: View, target_scale: float) -> Inputs:
         """The policy's tokens when it bids: R_1 = k · B / ρ_tgt and C_1 = B."""
-        target = view.spent.new_tensor([target_scale, 1.0])
+        target = torch.stack([view.spent.new_full((), target_scale), view.spent.new_ones(())])
         return self._policy_inputs(tokens.step_tokens(view, target, self.expected, self.scales))
 
     def act(self, view: View, t: Tensor, cache: Cache, setting: Setting) -> Tensor:

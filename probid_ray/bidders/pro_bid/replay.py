@@ -60,6 +60,7 @@ def action_gradient(
 class ProBidReplay(ProBid):
     config_type = ReplayConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {"quick": {"steps": 700, "imitation_share": 0.4, "validations": 4}}
+    when_warm: ClassVar[dict[str, Any]] = {"imitation_share": 0.0}
     config: ReplayConfig
 
     def __init__(self, config: ReplayConfig, scales: Scales) -> None:
