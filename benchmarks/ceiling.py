@@ -4,7 +4,7 @@ The market draws each advertiser's level of p afresh every 8 steps, and only the
 This solves, by dynamic programming, the problem of a bidder that knows everything else: every price and volume
 of the day, and the exact curves of the window that it is in. Later windows are those of the period's other
 advertisers, equally likely. It holds one multiplier through a window, so it leaves out the little that reacting
-to conversions within a window adds. With --no-knows-prices, later windows come from any period of the split.
+to conversions within a window adds. The oracle, `lp` and the given runs play days drawn in the same way.
 """
 
 import numpy as np
@@ -12,17 +12,23 @@ import tyro
 from numba import njit
 from scipy import signal, stats
 
+from probid_ray.bidders.base import Bidder
+from probid_ray.bidders.runs import Run
 from probid_ray.data.dataset import Dataset
+from probid_ray.evaluation.baselines import Baselines
+from probid_ray.market.curves import CurveReplay
 from probid_ray.market.score import score
+from probid_ray.simulation.practice import Remix
+from probid_ray.simulation.rollout import Plays, replay
 
 WINDOWS, SPENDS, COUNTS = 6, 81, 161  # the last two are the grid of states
-_DAYS = 400  # drawn for the oracle
+_DAYS = 600  # drawn for each campaign
 
 
-def windows_of(dataset: Dataset, everyone: np.ndarray) -> np.ndarray:
+def windows_of(market: CurveReplay) -> np.ndarray:
     """[windows, advertisers, multipliers, 2] the cost and value of holding each multiplier."""
-    won = dataset.curves(everyone).won[..., 1:].astype(float)
-    return won.reshape(len(everyone), WINDOWS, -1, *won.shape[2:]).sum(axis=2).swapaxes(0, 1)
+    won = market.curves.won[..., 1:].astype(float)
+    return won.reshape(len(won), WINDOWS, -1, *won.shape[2:]).sum(axis=2).swapaxes(0, 1)
 
 
 def informed(windows: np.ndarray, budget: float, cap: float) -> float:
@@ -61,29 +67,44 @@ def _choose(window: np.ndarray, after: np.ndarray, rates: np.ndarray, budget: fl
     return mean
 
 
-def oracle(windows: np.ndarray, budget: float, cap: float, random: np.random.Generator) -> float:
-    """Its Score on expected conversions, over days drawn in the same way."""
-    days = windows[np.arange(WINDOWS), random.integers(windows.shape[1], size=(_DAYS, WINDOWS))].sum(axis=1)
+def oracle(days: np.ndarray, budget: float, cap: float) -> float:
+    """Its Score on expected conversions, over [days, multipliers, 2]."""
     spends = np.linspace(0, budget, 400)
     return np.mean([score(np.interp(spends, *day.T), spends, cap).max() for day in days])
 
 
-def main(data: str, split: str = "test", every: int = 7, knows_prices: bool = True) -> None:
-    """Uses every `every`th campaign of the split, at the five budgets in turn."""
-    dataset, random = Dataset(data), np.random.default_rng(0)
-    found = []
-    for k, campaign in enumerate(dataset.select(split)[::every]):
+def played(bidder: Bidder, market: CurveReplay, donor: np.ndarray, plays: Plays) -> float:
+    same, steps = np.ones(len(plays)), market.traffic.shape[1]
+    ledger = replay(bidder, Remix(market, donor.repeat(steps // WINDOWS, axis=1), same, same, same), plays, 0.0)
+    return score(ledger.conversions, ledger.spent, plays.campaigns.cap).mean()
+
+
+def main(data: str, runs: tuple[str, ...] = (), split: str = "test", every: int = 7) -> None:
+    """Uses every `every`th campaign of the split, at its own budget."""
+    dataset, random, found = Dataset(data), np.random.default_rng(0), []
+    bidders = {"lp": Baselines(dataset).tuned("lp")} | {run: Run.open(run).bidder() for run in runs}
+    for campaign in dataset.select(split)[::every]:
         who = dataset.campaigns
-        donors = np.flatnonzero(who.period == who.period[campaign])
-        if not knows_prices:
-            donors = np.sort(random.choice(dataset.select(split), len(donors), replace=False))
-        windows = windows_of(dataset, donors)
-        budget, cap = who.budget[campaign] * (0.5 + 0.25 * (k % 5)), who.cap[campaign]
-        found.append((informed(windows, budget, cap), oracle(windows, budget, cap, random)))
-    ours, theirs = np.array(found).T
-    share = ours.sum() / theirs.sum()
-    error = (ours - share * theirs).std(ddof=1) * np.sqrt(len(ours)) / theirs.sum()
-    print(f"Without the future: {share:.1%} ± {1.96 * error:.1%} of the oracle's Score, over {len(ours)} campaigns.")
+        market = CurveReplay(dataset.curves(np.flatnonzero(who.period == who.period[campaign])), dataset.rules.centre)
+        windows, budget, cap = windows_of(market), who.budget[campaign], who.cap[campaign]
+        donor = random.integers(windows.shape[1], size=(_DAYS, WINDOWS))
+        plays = Plays(
+            who[np.full(_DAYS, campaign)], np.arange(_DAYS), np.ones(_DAYS), campaign * _DAYS + np.arange(_DAYS)
+        )
+        best = oracle(windows[np.arange(WINDOWS), donor].sum(axis=1), budget, cap)
+        found.append(
+            [best, informed(windows, budget, cap), *(played(x, market, donor, plays) for x in bidders.values())]
+        )
+
+    resampled = np.array(found)[random.integers(len(found), size=(2000, len(found)))].sum(axis=1)
+    print(
+        f"Over {len(found)} campaigns:\n\n| Bidder | Of the oracle's Score | Of `lp`'s gap, closed |\n|" + " --- |" * 3
+    )
+    for column, name in enumerate(["Informed", *bidders], start=1):
+        totals = np.vstack([np.sum(found, axis=0), resampled])
+        best, ours, lp = totals[:, 0], totals[:, column], totals[:, 2]
+        cells = (f"{x[0]:.1%} ± {1.96 * x[1:].std():.1%}" for x in (ours / best, (ours - lp) / (best - lp)))
+        print(f"| {name} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":
