@@ -3,9 +3,13 @@
 Everything after ingestion sees a value, which it calls conversions, and a cap on the cost of one unit of it.
 """
 
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel
+
+from probid_ray.market.campaigns import Campaigns
 
 ConstraintKind = Literal["cpa", "cpc", "roas", "budget"]
 Value = Literal["conversions", "clicks", "revenue"]
@@ -39,6 +43,14 @@ class Constraint(BaseModel, frozen=True):
     def ratio(self) -> str:
         """The name of cost over value."""
         return {"conversions": "CPA", "clicks": "CPC", "revenue": "1/ROAS"}[self.value]
+
+    def stated(self, campaigns: Campaigns) -> Campaigns:
+        """As files hold them: a budget alone has an infinite cap."""
+        return campaigns if self.has_cap else replace(campaigns, cap=np.full(len(campaigns), np.inf))
+
+    def scaled(self, campaigns: Campaigns) -> Campaigns:
+        """As bidders see them: a budget alone has the stand-in."""
+        return campaigns if self.has_cap else replace(campaigns, cap=np.full(len(campaigns), self.stand_in))
 
     def cap_of(self, target: Any, conversion_value: Any = 1.0) -> Any:
         """The cap for a target in the advertiser's terms. A ROAS floor on conversions needs what one is worth."""

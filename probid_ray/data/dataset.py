@@ -54,7 +54,7 @@ class Dataset:
         split = "split"
         if len(table) > sum(self.manifest.campaigns.values()):  # an append has not yet written its manifest
             table = table.filter(table[split := "earlier_split"].is_valid())
-        self.campaigns = self._with_stand_in(campaigns_from_table(table))  # in time order
+        self.campaigns = self.constraint.scaled(campaigns_from_table(table))  # in time order
         self.split = labels.from_column(table[split])
         self.part, self.row, self.digest = (table[name].to_numpy() for name in ("part", "row", "digest"))
 
@@ -81,7 +81,7 @@ class Dataset:
             return Episodes.from_table(table, self.manifest.steps)[self.row[run]]
 
         episodes = Episodes.concatenate([read(run) for run in self.by_part(chosen)])
-        return replace(episodes, campaigns=self._with_stand_in(episodes.campaigns))
+        return replace(episodes, campaigns=self.constraint.scaled(episodes.campaigns))
 
     def curves(self, chosen: np.ndarray) -> Curves:
         def read(run: np.ndarray) -> Curves:
@@ -118,11 +118,6 @@ class Dataset:
                 "who all bid on the same impressions, matched by pvIndex. Use --auction replay."
             )
         return everyone, LoggedTraffic(first.volume, np.stack([one.p for one in (first, *others)]))
-
-    def _with_stand_in(self, campaigns: Campaigns) -> Campaigns:
-        """The files give a budget alone an infinite cap, which no bidder could scale by."""
-        stand_in = self.constraint.stand_in
-        return campaigns if stand_in is None else replace(campaigns, cap=np.full(len(campaigns), stand_in))
 
     def _drawn(self, campaign: int) -> tuple[DrawnTraffic, np.ndarray]:
         arrays = self._arrays("drawn", campaign)

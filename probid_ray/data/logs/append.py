@@ -7,10 +7,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from probid_ray import storage
 from probid_ray.data import labels, writer
@@ -62,7 +59,7 @@ def append(logs: Logs, out: str, workers: StreamingWorkers | None = None) -> Dat
 def _extend(logs: Logs, old: Dataset, workers: StreamingWorkers | None) -> None:
     scratch = storage.join(old.location, SCRATCH, _hash(logs))
     contents, _, assembled = write_parts(logs, old.location, scratch, workers, old, partial(_fit, logs, old))
-    stored = old.campaigns if old.constraint.has_cap else replace(old.campaigns, cap=np.full(len(old.part), np.inf))
+    stored = old.constraint.stated(old.campaigns)
     parts = [writer.Written(stored, old.part, old.row, old.digest), *(part.written for part in assembled)]
     writer.finish(old.location, contents, parts, logs.test_periods, old.split)
 
