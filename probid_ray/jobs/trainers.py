@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import ray
 
-from probid_ray.bidders.nn.method import Config
+from probid_ray.bidders.nn.method import Config, OnlineConfig
 from probid_ray.bidders.runs import Validated
 from probid_ray.training.loop import Trainer, validation_steps
 from probid_ray.training.task import Task
@@ -12,7 +12,12 @@ from probid_ray.training.task import Task
 
 def train_here(task: Task, out: str) -> Iterator[Validated]:
     """Resumes the run in this process. It yields each new validation, and writes the run after the last."""
-    return Trainer(task, out, device="cuda" if ray.get_gpu_ids() else "cpu").train()
+    device = "cuda" if ray.get_gpu_ids() else "cpu"
+    if isinstance(task.config, OnlineConfig):
+        from probid_ray.jobs.rl.trainer import OnlineTrainer  # other methods need not import RLlib
+
+        return OnlineTrainer(task, out, device).train()
+    return Trainer(task, out, device=device).train()
 
 
 def stops_of(config: Config) -> list[int]:

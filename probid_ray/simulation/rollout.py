@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -42,17 +42,43 @@ def multipliers(bidder: Bidder, seen: Observation) -> np.ndarray:
     return chosen.clip(min=0)
 
 
+class Day(Protocol):
+    """Campaigns in a market. Each step is opened, and then closed with one multiplier for each."""
+
+    campaigns: Campaigns
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    def open(self, t: int) -> Observation: ...
+
+    def close(self, t: int, multiplier: np.ndarray) -> None: ...
+
+
+class ReplayDay:
+    def __init__(self, market: Replay, plays: Plays, stop_level: float) -> None:
+        self._market, self._plays, self.campaigns = market, plays, plays.campaigns
+        self.ledger = Ledger.empty(plays.campaigns.budget, market.traffic.shape[1], stop_level)
+
+    def open(self, t: int) -> Observation:
+        volume, self._p, self._price = self._market.traffic[self._plays.campaign, t].T
+        return self.ledger.open(t, volume, self._p)
+
+    def close(self, t: int, multiplier: np.ndarray) -> None:
+        ledger, plays, active = self.ledger, self._plays, self.ledger.active
+        outcome = self._market.step(t, plays.campaign, plays.seed, multiplier, ledger.remaining * active)
+        ledger.close(t, self._price, multiplier * self._p * active, outcome)
+
+
+def play(bidder: Bidder, day: Day) -> Ledger:
+    bidder.start(day.campaigns)
+    for t in range(day.ledger.steps.shape[1]):
+        day.close(t, multipliers(bidder, day.open(t)))
+    return day.ledger
+
+
 def replay(bidder: Bidder, market: Replay, plays: Plays, stop_level: float) -> Ledger:
-    length = market.traffic.shape[1]
-    ledger = Ledger.empty(plays.campaigns.budget, length, stop_level)
-    bidder.start(plays.campaigns)
-    for t in range(length):
-        volume, p, price = market.traffic[plays.campaign, t].T
-        multiplier = multipliers(bidder, ledger.open(t, volume, p))
-        active = ledger.active
-        outcome = market.step(t, plays.campaign, plays.seed, multiplier, ledger.remaining * active)
-        ledger.close(t, price, multiplier * p * active, outcome)
-    return ledger
+    return play(bidder, ReplayDay(market, plays, stop_level))
 
 
 def seed_strategy(*identity: object) -> None:

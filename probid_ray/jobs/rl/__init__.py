@@ -1,0 +1,1 @@
+"""Learning by play: the simulator as Ray actors, and PPO on RLlib."""

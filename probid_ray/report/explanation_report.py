@@ -1,0 +1,106 @@
+"""A campaign's explained day, in the terminal and as a page. Every figure comes from the trace."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probid_ray import storage
+from probid_ray.market.score import score
+from probid_ray.report import page, tables, terminal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from probid_ray.training.explanation import Explanation
+
+WITHHELD = "(Withheld: the decoder's sentence failed its check.)"
+
+
+def headline(explanation: "Explanation") -> str:
+    day, who = explanation.day, explanation.day.campaigns
+    cost, conversions = day.cost.sum(), day.conversions.sum()
+    price = f" at {tables.number(cost / conversions)} each" if conversions else ""
+    return (
+        f"Advertiser {who.advertiser[0]}, period {who.period[0]}: {tables.count(int(conversions), 'conversion')}{price} "
+        f"(cap {tables.number(who.cap[0])}), for {cost / who.budget[0]:.0%} of a budget of "
+        f"{tables.number(who.budget[0])}. Score {tables.number(float(score(conversions, cost, who.cap[0])))}."
+    )
+
+
+def checks(explanation: "Explanation") -> str:
+    said, agreement = explanation.sentences.values(), explanation.decoder.agreement
+    text = (
+        f"{sum(map(bool, said))} of the decoder's {len(said)} sentences agree with the trace, and only those are shown."
+    )
+    if agreement:
+        text += (
+            f" On {agreement.sentences:,} steps of the validation campaigns {agreement.own:.1%} do, "
+            f"and {agreement.shuffled:.1%} with the states shuffled."
+        )
+    return f"{text} A reason is a fact that points the way the bid moved, not an attribution inside the network."
+
+
+def table(explanation: "Explanation") -> tables.Table:
+    """Each row holds what was known when its bid was made."""
+    day, seen, rows = explanation.day, explanation.day.observed()[0], []
+    length = day.action.shape[1]
+    for t in np.flatnonzero(day.valid[0]).tolist():
+        bid, last, conversions = day.action[0, t], seen.last_action[t], seen.conversions[t]
+        why = (explanation.sentences[t] or WITHHELD) if t in explanation.sentences else "(The opening bid.)"
+        figures = [
+            tables.number(bid),
+            f"{bid / last - 1:+.1%}" if last else "",
+            f"{t / length:.0%}",
+            f"{seen.spent[t] / day.campaigns.budget[0]:.0%}",
+            f"{conversions:,.0f}",
+            tables.number(seen.spent[t] / conversions) if conversions else "n/a",
+        ]
+        rows.append([str(t), why, *figures])
+    header = ["Step", "Why", "Multiplier", "Change", "Clock", "Spent", "Conv.", "CPA"]
+    return tables.Table("Each bid", header, rows, text_columns=2)
+
+
+def show(explanation: "Explanation") -> None:
+    terminal.show("Simulated. " * explanation.simulated + headline(explanation))
+    terminal.show_table(table(explanation))
+    terminal.show(f"\n{checks(explanation)}")
+
+
+def write(out: str, explanation: "Explanation") -> None:
+    from probid_ray.report import plots
+
+    page.write_page(
+        out,
+        "explanation.html",
+        headline=headline(explanation),
+        simulated=explanation.simulated,
+        checks=checks(explanation),
+        bids=table(explanation),
+        plot=plots.svg(_pacing)(explanation),
+        decoder=explanation.decoder.config.decoder,
+    )
+    terminal.show(f"Page: {storage.join(out, page.PAGE)}")
+
+
+def _pacing(explanation: "Explanation") -> "Figure":
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    from probid_ray.report import plots
+
+    day, (cap,), figure = explanation.day, explanation.day.campaigns.cap, Figure(figsize=(9, 2.8))
+    bids, spend, price = figure.subplots(1, 3, sharex=True)
+    style, guide = plots.styles(["bert-bidrl"])["bert-bidrl"], {"color": "#555555", "linewidth": 0.8}
+    spent, conversions = np.cumsum([0, *day.cost[0]]), np.cumsum([0, *day.conversions[0]])
+    bids.plot(np.where(day.valid[0], day.action[0], np.nan), drawstyle="steps-post", **style)
+    spend.plot(spent / day.campaigns.budget[0], **style)
+    spend.plot([0, len(spent) - 1], [0, 1], label="the clock", **guide)
+    price.plot(spent / np.where(conversions > 0, conversions, np.nan), **style)
+    price.axhline(cap, label="the cap", **guide)
+    bids.set(xlabel="Step", ylabel="Multiplier", ylim=(0, None))
+    spend.set(xlabel="Step", ylabel="Budget spent")
+    price.set(xlabel="Step", ylabel="CPA so far", ylim=(0, None))
+    spend.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    spend.legend(loc="upper left")
+    price.legend(loc="lower right")
+    return figure
