@@ -25,6 +25,7 @@ from probid_ray.jobs.shards import shards_of
 from probid_ray.jobs.trainers import stops_of, train_here
 from probid_ray.report import search_report
 from probid_ray.report.progress import Bar, progress
+from probid_ray.rlbp.search import BanditSearch
 from probid_ray.training.checkpoint import history_of
 from probid_ray.training.loop import is_finished
 from probid_ray.training.search import MANIFEST, BidderSearch, Outcome, Progress, Search, Trial
@@ -42,7 +43,9 @@ class Distributed(NamedTuple):
 
 
 class TrialRunner(ray_tune.Trainable):
-    def setup(self, config: dict[str, Any], search: Search, distributed: Distributed | None) -> None:
+    def setup(
+        self, config: dict[str, Any], search: BidderSearch | BanditSearch, distributed: Distributed | None
+    ) -> None:
         self._search, self._distributed = search, distributed
         self.reset_config(config)
 
@@ -156,8 +159,9 @@ def _run(
 ) -> None:
     if workers == 1 or not isinstance(search, BidderSearch):
         shared, distributed = search.loaded(), None
-        resources = {"CPU": 1.0, "GPU": gpus_per_trial if cluster.gpus() else 0}
-        at_once = min(cluster.cpus(), int(cluster.gpus() / gpus_per_trial) or cluster.cpus())
+        gpus = cluster.gpus() if isinstance(search, BidderSearch) else 0  # the bandit is too small to gain by one
+        resources = {"CPU": 1.0, "GPU": gpus_per_trial if gpus else 0}
+        at_once = min(cluster.cpus(), int(gpus / gpus_per_trial) or cluster.cpus())
     else:
         from probid_ray.jobs.train import scaling_for
 

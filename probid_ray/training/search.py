@@ -2,7 +2,6 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -82,10 +81,6 @@ class Search(ABC):
     @abstractmethod
     def chosen(self, run: str) -> tuple[dict[str, Any], str]:
         """A finished trial's whole config, and why its checkpoint was chosen."""
-
-    def train(self, parameters: dict[str, Any], out: str) -> Iterator[Progress]:
-        """One trial, in this process. Bidders have none: theirs may need Ray, so `jobs/tune.py` runs them."""
-        raise NotImplementedError
 
     def loaded(self) -> Self:
         """With all that a trial reads held in memory."""

@@ -1,6 +1,6 @@
 """A search space, as its YAML file gives it."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -37,6 +37,8 @@ class Range(BaseModel):
 class Space(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    SHARED: ClassVar = {"validations", "validation_episodes"}  # trials that differ in these cannot be compared
+
     method: str
     preset: Literal["quick", "default", "paper"] = "quick"
     fixed: dict[str, Any] = {}  # changes to the preset that every trial shares
@@ -49,7 +51,7 @@ class Space(BaseModel):
         content = read_yaml(location)
         try:
             space = cls.model_validate(content)
-            if clash := space.parameters.keys() & {*space.fixed, "validations", "validation_episodes"}:
+            if clash := space.parameters.keys() & {*space.fixed, *cls.SHARED}:
                 raise InputError(f"{', '.join(sorted(clash))} must be the same in every trial, and cannot be searched.")
             for name, span in space.parameters.items():
                 for value in span.choices or (span.low, span.high):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from probid_ray.errors import InputError
+from probid_ray.rlbp.search import BanditSpace
 from probid_ray.training.loop import train
 from probid_ray.training.search import BidderSearch
 from probid_ray.training.space import Space
@@ -14,7 +15,7 @@ SPACES = Path(__file__).parents[2] / "tune_spaces"
 
 @pytest.mark.parametrize("file", sorted(SPACES.iterdir()), ids=lambda file: file.name)
 def test_every_shipped_space_is_valid_and_holds_its_methods_defaults(file):
-    space = Space.read(str(file))
+    space = (BanditSpace if file.stem == "rlbp" else Space).read(str(file))
     assert space.method == file.stem
     assert space.starting_point()
 

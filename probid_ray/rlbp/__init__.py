@@ -1,0 +1,1 @@
+"""RLBP: a daily bandit that picks each campaign's PID gains, and the off-policy estimates that judge it."""
