@@ -52,11 +52,12 @@ class PidPacer:
     outlook: Outlook
     budget_gains: Gains
     cap_gains: Gains
+    slack: float = 1.0  # the data set's: its limit over its cap
 
     def start(self, campaigns: Campaigns) -> None:
         self._campaigns = campaigns
         self._plan = self.outlook.traffic_before[self.outlook.group_of(campaigns)]  # [B, T]
-        self._budget_loop, self._cap_loop = Pid(self.budget_gains, 0.0), Pid(self.cap_gains, 1.0)
+        self._budget_loop, self._cap_loop = Pid(self.budget_gains, 0.0), Pid(self.cap_gains, self.slack)
 
     def bid(self, seen: Observation) -> np.ndarray:
         budget, cap = self._campaigns.budget, self._campaigns.cap

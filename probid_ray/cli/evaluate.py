@@ -12,8 +12,8 @@ def evaluate(
         Positional[tuple[str, ...]],
         arg(
             metavar="BIDDER [BIDDER ...]",
-            help="A `probid train` folder, constant:X, pacing-rule, pid, online-lp, lp, oracle, logged, "
-            "logging-policy, or module:Class for an AuctionNet strategy.",
+            help="A `probid train` folder, constant (the best on validation), constant:X, pacing-rule, pid, "
+            "online-lp, lp, oracle, logged, logging-policy, or module:Class for an AuctionNet strategy.",
         ),
     ],
     *,
@@ -32,6 +32,7 @@ def evaluate(
         Literal["replay", "live"], arg(help="Opponents react in the live auction. It is far slower.")
     ] = "replay",
     price_scale: Annotated[float, arg(metavar="X", help="Replay at X times the logged prices.")] = 1.0,
+    cap_scale: Annotated[float, arg(metavar="X", help="Play under X times the logged caps.")] = 1.0,
     workers: Annotated[int | None, arg(metavar="N", help="By default one for each CPU.")] = None,
 ) -> None:
     """Score bidders on held-out campaigns, with intervals and paired tests."""
@@ -42,7 +43,13 @@ def evaluate(
 
     flags.at_least(1, workers=workers)
     protocol = flags.checked(
-        Protocol, split=split, budgets=budgets, seeds=seeds, auction=auction, price_scale=price_scale
+        Protocol,
+        split=split,
+        budgets=budgets,
+        seeds=seeds,
+        auction=auction,
+        price_scale=price_scale,
+        cap_scale=cap_scale,
     )
     evaluation = Evaluation.prepare(bidders, Dataset(data), protocol)
 

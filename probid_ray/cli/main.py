@@ -2,12 +2,14 @@
 
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import tyro
+from tyro.extras import SubcommandApp
 
-from probid_ray.cli import datasets, evaluate, run, train, tune
-from probid_ray.errors import DivergedError, InputError
+from probid_ray.cli import datasets, evaluate, explain, export, rlbp, run, study, train, tune
+from probid_ray.errors import ProbidError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
@@ -16,23 +18,29 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "evaluate": evaluate.evaluate,
     "tune": tune.tune,
+    "study": study.study,
+    "explain": explain.explain,
+    "export": export.export,
 }
 
 
+def _app(commands: Mapping[str, Callable[..., Any]]) -> SubcommandApp:
+    app = SubcommandApp()
+    for name, command in commands.items():
+        app.command(command, name=name)
+    return app
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 2 if the input is wrong, with 3 if training diverges, and with 130 if it is interrupted."""
+    """Exits with 2 if the input is wrong, 3 if training diverges, 4 if storage fails, and 130 if it is interrupted."""
     description = "Train and judge auto-bidders under a budget and a cost cap, on Ray."
+    app = _app(COMMANDS)
+    app.command(_app(rlbp.COMMANDS), name="rlbp", help="Tune each campaign's PID gains with a daily bandit.")
     try:
-        tyro.extras.subcommand_cli_from_dict(
-            COMMANDS,
-            prog="probid",
-            description=description,
-            args=arguments,
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
-    except (InputError, DivergedError) as error:
+        app.cli(prog="probid", description=description, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
+    except ProbidError as error:
         print(f"probid: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 3)
+        sys.exit(error.exit_code)
     except KeyboardInterrupt:
         print("probid: interrupted. Repeat the command to resume it.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)

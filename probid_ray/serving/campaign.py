@@ -18,9 +18,6 @@ class Campaign:
     """Call `bid` and then `record`, once for each step. The same calls always rebuild the same state."""
 
     def __init__(self, bidder: Bidder, manifest: RunManifest, budget: float, cap: float) -> None:
-        for name, value in (("budget", budget), ("cap", cap)):
-            if not 0 < value < math.inf:
-                raise InputError(f"{name} must be a finite number above 0, not {value}.")
         read = (fields for name, fields in FEATURES.items() if name not in manifest.missing_features)
         self._needed = {_ARGUMENT_OF[field] for fields in read for field in fields}
         self._needed |= {"expected_conversions"} if manifest.scales.has_expected_conversions else set()

@@ -1,5 +1,6 @@
 """A run or an export, opened for bidding."""
 
+import math
 import os
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +9,7 @@ from probid_ray import storage
 from probid_ray.bidders import runs
 from probid_ray.bidders.base import Bidder
 from probid_ray.bidders.runs import Run
+from probid_ray.errors import InputError
 from probid_ray.serving.campaign import Campaign
 from probid_ray.serving.manifest import GRAPH, MANIFEST, Export
 
@@ -30,6 +32,25 @@ class Model:
             self.manifest = export.run
             self.bidder = partial(OnnxBidder, session_of(storage.join(location, GRAPH)), export.memory)
 
-    def campaign(self, budget: float, cap: float) -> Campaign:
-        """A new period of one campaign. `cap` is the most that a conversion may cost on average."""
-        return Campaign(self.bidder(), self.manifest, budget, cap)
+    def campaign(
+        self,
+        budget: float,
+        cap: float | None = None,  # the most that a conversion, or a click, may cost on average
+        *,
+        roas_floor: float | None = None,
+        conversion_value: float | None = None,  # the revenue of one, where a ROAS floor was trained on conversions
+    ) -> Campaign:
+        """A new period of one campaign, under the kind of constraint that the training logs had."""
+        constraint = self.manifest.scales.constraint
+        needed = {"budget": [], "roas": ["roas_floor"]}.get(constraint.kind, ["cap"])
+        needed += ["conversion_value"] * (constraint.kind == "roas" and constraint.value != "revenue")
+        offered = {"cap": cap, "roas_floor": roas_floor, "conversion_value": conversion_value}
+        given = {name: value for name, value in offered.items() if value is not None}
+        if list(given) != needed:
+            raise InputError(f"This bidder has a {constraint.name}, so it takes: {', '.join(['budget', *needed])}.")
+        for name, value in {"budget": budget, **given}.items():
+            if not 0 < value < math.inf:
+                raise InputError(f"{name} must be a finite number above 0, not {value}.")
+        return Campaign(
+            self.bidder(), self.manifest, budget, constraint.cap_of(cap or roas_floor, conversion_value or 1)
+        )

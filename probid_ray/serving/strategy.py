@@ -37,7 +37,9 @@ class ExportedStrategy:
         historyLeastWinningCost: History,
     ) -> np.ndarray:
         if self._campaign is None or timeStepIndex <= self._campaign.step:
-            self._campaign = self._model.campaign(self.budget, self.cpa)
+            model = self._model
+            cap = model.manifest.scales.constraint.stand_in or self.cpa  # with a budget alone, `cpa` means nothing
+            self._campaign = Campaign(model.bidder(), model.manifest, self.budget, cap)
         else:
             histories = (historyPValueInfo, historyAuctionResult, historyImpressionResult, historyLeastWinningCost)
             self._record(self._campaign, *(np.asarray(history[-1], float) for history in histories))

@@ -45,7 +45,8 @@ class Sampler:
             raise InputError(f"{dataset.location} has no training step with a multiplier above 0 to learn from.")
         sample = spread_over(self.position[self.totals.length > 0], _SCALE_EPISODES)
         gathered = Shard.concatenate(self._team.gather(self._shard[np.isin(self._shard.position, sample)]))
-        return Scales.fit(gathered[gathered.position.argsort()].episodes, dataset.manifest.has_expected_conversions)
+        episodes = gathered[gathered.position.argsort()].episodes
+        return Scales.fit(episodes, dataset.manifest.has_expected_conversions, dataset.constraint)
 
     def serve(self, method: Method) -> None:
         weights = method.sampling_weights(self.totals)

@@ -16,6 +16,7 @@ from probid_ray.errors import InputError
 from probid_ray.training import warm_start
 
 MAX_CONFIG_BYTES = 1 << 16
+MAX_NESTING = MAX_ALIASES = 16  # aliases of aliases grow exponentially
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Task:
         data, judge = self.data, self.eval_data
         if self.seed < 0:
             raise InputError(f"--seed must be at least 0, not {self.seed}.")
-        if not data.manifest.has_actions:
+        if not data.manifest.can_train:
             raise InputError(f"{data.location} holds no logged bids, so {self.method} has nothing to learn from.")
         if not len(data.select("train")):
             raise InputError(f"{data.location} has no training campaigns. Ingest it with fewer --test-periods.")
@@ -43,6 +44,11 @@ class Task:
             raise InputError(
                 f"--eval-data {judge.location} has {judge.manifest.steps} steps a period, "
                 f"but {data.location} has {data.manifest.steps}."
+            )
+        if judge and judge.constraint.kind != data.constraint.kind:
+            raise InputError(
+                f"--eval-data {judge.location} has a {judge.constraint.name}, "
+                f"but {data.location} has a {data.constraint.name}."
             )
         if self.start_from:
             warm_start.check(self.start_from, self.method, self.config, data)
@@ -74,9 +80,18 @@ def read_yaml(location: str) -> dict[str, Any]:
     info = storage.info(location)
     if not info.is_file or info.size > MAX_CONFIG_BYTES:
         raise InputError(f"{location} must be a YAML file of at most {MAX_CONFIG_BYTES >> 10} KiB.")
+    text, depth, aliases = storage.read_bytes(location), 0, 0
     try:
-        content = yaml.safe_load(storage.read_bytes(location))
-    except (yaml.YAMLError, RecursionError) as error:
+        for event in yaml.parse(text):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            aliases += isinstance(event, yaml.AliasEvent)
+            if depth > MAX_NESTING or aliases > MAX_ALIASES:
+                raise InputError(
+                    f"{location} may nest {MAX_NESTING} deep and use {MAX_ALIASES} aliases. "
+                    "Write its settings out plainly."
+                )
+        content = yaml.safe_load(text)
+    except yaml.YAMLError as error:
         raise InputError(f"{location} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
         raise InputError(f"{location} must hold lines of the form `setting: value`.")

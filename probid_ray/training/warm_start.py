@@ -22,6 +22,8 @@ def check(earlier: Run, method: str, config: Config, data: Dataset) -> None:
     was, now, where = earlier.manifest, data.manifest, f"--start-from {earlier.location}"
     if was.scales.steps != now.steps:
         raise InputError(f"{where} has {was.scales.steps} steps a period, but {data.location} has {now.steps}.")
+    if (limit := was.scales.constraint).kind != data.constraint.kind:
+        raise InputError(f"{where} has a {limit.name}, but {data.location} has a {data.constraint.name}.")
     lost = sorted(set(now.missing_features) - set(was.missing_features))
     if lost := lost + ["expected_conversions"] * (was.scales.has_expected_conversions > now.has_expected_conversions):
         raise InputError(f"{where} reads {', '.join(lost)}, which {data.location} lacks. Train without it.")
@@ -32,7 +34,7 @@ def check(earlier: Run, method: str, config: Config, data: Dataset) -> None:
 
 def carried_over(run: Run, fitted: Scales) -> Scales:
     """The weights only make sense with their own scales. The range of bids follows the new logs."""
-    earlier = run.manifest.scales
+    earlier = run.manifest.scales.model_copy(update={"constraint": fitted.constraint})
     if method_named(run.manifest.method).range_is_scale:
         return earlier
 

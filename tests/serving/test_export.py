@@ -155,3 +155,23 @@ def test_the_example_in_the_docs_runs(graph, request):
     exec(example, names := {})
     assert names["campaign"].step == 48
     assert names["multiplier"] > 0
+
+
+def test_a_campaign_takes_the_constraint_that_the_logs_had(tmp_path):
+    def model(name, table, **options):
+        return Model(
+            train(
+                tiny_task("pro-bid", ingested(tmp_path / name, table, **options)), str(tmp_path / name / "run")
+            ).location
+        )
+
+    capped = model("cpa", step_table().with_columns(cpa_target=8.0))
+    floor = model(
+        "roas", step_table().drop("cpa_target").rename({"conversions": "revenue"}).with_columns(roas_target=0.125)
+    )
+    alone = model("budget", step_table().drop("cpa_target"), constraint="budget")
+    assert floor.campaign(100, roas_floor=0.125).bid() == pytest.approx(capped.campaign(100, 8).bid())
+    assert 5 <= alone.campaign(100).bid() <= 15
+    for wrong in (floor, alone):
+        with pytest.raises(InputError, match="so it takes: budget"):
+            wrong.campaign(100, 8)

@@ -108,7 +108,7 @@ def test_other_settings_are_not_resumed(market, tmp_path):
         ("heads: 5", "multiple of heads"),
         ("[1, 2]", "setting: value"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
-        ("a: " + "[" * 5000, "not valid YAML"),
+        ("a: " + "[" * 5000, "may nest 16 deep"),
     ],
 )
 def test_a_bad_config_is_refused(text, cause, tmp_path):

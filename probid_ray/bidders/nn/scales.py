@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
+from probid_ray.data.constraint import Constraint
 from probid_ray.data.episodes import Episodes
 
 STATE_FLOOR = 0.05  # of a feature's mean, added before its logarithm is taken
@@ -32,9 +33,10 @@ class Scales(BaseModel, frozen=True):
     log_cap: Spread
     log_size: Spread  # log(budget / cap)
     largest_return: float
+    constraint: Constraint = Constraint()
 
     @classmethod
-    def fit(cls, episodes: Episodes, has_expected_conversions: bool) -> Self:
+    def fit(cls, episodes: Episodes, has_expected_conversions: bool, constraint: Constraint | None = None) -> Self:
         valid, campaigns = episodes.valid, episodes.campaigns
         state = episodes.state[valid].astype(float)
         unit = np.where(state.mean(axis=0) > 0, state.mean(axis=0), 1.0)
@@ -52,4 +54,5 @@ class Scales(BaseModel, frozen=True):
             log_cap=Spread.of(np.log(campaigns.cap)),
             log_size=Spread.of(np.log(campaigns.budget / campaigns.cap)),
             largest_return=episodes.conversions.sum(axis=1).max() or 1.0,
+            constraint=constraint or Constraint(),
         )

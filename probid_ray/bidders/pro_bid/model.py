@@ -65,6 +65,7 @@ class ProBid(SequenceMethod):
             else (value, totals.cost)
         )
         decay, exponent = config.efficiency_decay, config.compliance_exponent
+        allowed = allowed * self.scales.constraint.slack
         return sampling_probability(frontier_distance(*point), allowed, totals.cost, totals.length, decay, exponent)
 
     def examples(self, episodes: Episodes) -> dict[str, Tensor]:
@@ -112,7 +113,7 @@ class ProBid(SequenceMethod):
             actions = self._bounded(torch.cat([played, sampled], dim=-1))  # [B, S, 1 + K]
             forecast = instead(steps, actions) * (logged.budget / view.budget)[:, :1, None, None]
             history = tokens.so_far(view, expected=False)[:, steps, None]  # the Score counts real conversions
-            utility = objective.utility(history, forecast, config.penalty_exponent)
+            utility = objective.utility(history, forecast, config.penalty_exponent, self.scales.constraint.slack)
         gain = utility[..., 1:] - utility[..., :1]
         return batch.mean(objective.regret(mean, actions[..., 1:], gain, config.temperature), steps)
 

@@ -31,12 +31,13 @@ def utility(
     history: Tensor,  # [..., 2]  H_t: value and cost before step t
     forecast: Tensor,  # [..., 2]  from step t on. The paper starts at t + 1, which loses step t
     penalty_exponent: float,  # γ
+    slack: float = 1.0,  # the limit over ρ_tgt
 ) -> Tensor:
     """Eqs. 18-19: U = min((ρ_tgt / ρ)^γ, 1) · R_total, for as much of the forecast as the budget pays for."""
     forecast = forecast.clamp(min=0)
     affordable = ((1 - history[..., 1:]) / forecast[..., 1:].clamp(min=1e-6)).clamp(0, 1)
     value, cost = (history + affordable * forecast).unbind(dim=-1)
-    return (value / cost.clamp(min=1e-6)).clamp(max=1) ** penalty_exponent * value
+    return (slack * value / cost.clamp(min=1e-6)).clamp(max=1) ** penalty_exponent * value
 
 
 def regret(

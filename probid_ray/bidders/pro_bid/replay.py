@@ -92,7 +92,7 @@ class ProBidReplay(ProBid):
         value, cost = episodes.conversions.sum(axis=1), episodes.cost.sum(axis=1)
 
         def final(value: np.ndarray, cost: np.ndarray) -> np.ndarray:
-            return reward(value, cost, cap, size, config.exceed_penalty)
+            return reward(value, cost, self.scales.constraint.slack * cap, size, config.exceed_penalty)
 
         # Conversions are Poisson, so the expected reward's slope in their rate is exactly that of one more.
         by_cost = (final(value, cost + 0.25 * cap) - final(value, cost - 0.25 * cap)) / (0.5 * cap)
