@@ -1,4 +1,4 @@
-"""The planners and the PID pacer: fitted on the training campaigns, and tuned on the validation ones."""
+"""The rules that have settings: fitted on the training campaigns, and tuned on the validation ones."""
 
 from functools import cached_property
 from itertools import product
@@ -8,11 +8,12 @@ from probid_ray.bidders.base import Bidder
 from probid_ray.bidders.outlook import Grouping, Outlook
 from probid_ray.bidders.pid import Gains, PidPacer
 from probid_ray.bidders.planners import Lp, OnlineLp
+from probid_ray.bidders.rules import Constant
 from probid_ray.data.dataset import Dataset
 from probid_ray.errors import InputError
 from probid_ray.evaluation.validation import Validation
 
-NAMES = ("pid", "online-lp", "lp")
+NAMES = ("constant", "pid", "online-lp", "lp")
 _LATEST_CAMPAIGNS = 20_000
 _EPISODES = 768
 
@@ -44,16 +45,21 @@ class Baselines:
         return Validation(self._dataset, _EPISODES)
 
     def _candidates(self, name: str) -> list[Bidder]:
+        slack = self._dataset.constraint.slack
+        if name == "constant":
+            return [Constant(round(1.05**k, 2)) for k in sorted(range(-20, 25), key=abs)]
         if name == "lp":
-            return [Lp(*choice) for choice in product(self.outlooks, (1.0, 0.95, 0.9, 1.05))]
+            return [Lp(*choice, slack=slack) for choice in product(self.outlooks, (1.0, 0.95, 0.9, 1.05))]
         if name == "online-lp":
-            return [OnlineLp(*choice) for choice in product(self.outlooks, (1.5, 1.25, 1.1, 2.0))]
+            return [OnlineLp(*choice, slack=slack) for choice in product(self.outlooks, (1.5, 1.25, 1.1, 2.0))]
         budget_gains = [Gains(*gains) for gains in product((1.0, 0.5, 2.0, 4.0), (0.0, 0.03, 0.2), (0.0, 2.0))]
         cap_gains = [Gains(*gains) for gains in product((1.0, 0.3, 3.0), (0.3, 0.1, 1.0))]
         return [PidPacer(self.outlooks[0], *gains) for gains in product(budget_gains, cap_gains)]
 
 
 def describe(bidder: Bidder) -> str:
+    if isinstance(bidder, Constant):
+        return f"always {bidder.times_cap:g} times the cap"
     if isinstance(bidder, PidPacer):
         return f"(Kp, Ki, Kd) = {tuple(bidder.budget_gains)} for the budget and {tuple(bidder.cap_gains)} for the cap"
     if isinstance(bidder, Lp):

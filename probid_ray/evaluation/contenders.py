@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -16,14 +16,14 @@ from probid_ray.bidders.strategy import Strategy
 from probid_ray.data.dataset import Dataset
 from probid_ray.errors import InputError
 from probid_ray.evaluation import baselines
+from probid_ray.evaluation.exposure import Cautions, Exposure, seen_caution
 from probid_ray.simulation.simulate import opponents_of
 
 Source = Bidder | Run | Strategy | Literal["oracle", "logged"]
 _CHOICES = (
-    "a `probid train` folder, constant:X, pacing-rule, pid, online-lp, lp, oracle, logged, logging-policy, "
-    "or module:Class"
+    "a `probid train` folder, constant, constant:X, pacing-rule, pid, online-lp, lp, oracle, logged, "
+    "logging-policy, or module:Class"
 )
-_OTHER_SCALE = math.log(3)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Contender:
     label: str
     source: Source
     about: str
-    warnings: tuple[str, ...] = ()
+    cautions: Cautions = field(default_factory=dict)
 
     @property
     def identity(self) -> object:
@@ -45,21 +45,21 @@ class Contender:
 
 def find_contenders(names: Mapping[str, str], dataset: Dataset, chosen: np.ndarray) -> list[Contender]:
     """`names` maps each label to a bidder. All are checked before any baseline is tuned."""
-    fitted = baselines.Baselines(dataset)
+    fitted, exposure = baselines.Baselines(dataset), Exposure(dataset, chosen)
     found = {}
     for label, name in names.items():
         if name in baselines.NAMES:
             fitted.check(name)
         else:
-            found[label] = _find(label, name, dataset, chosen)
+            found[label] = _find(label, name, dataset, exposure)
     for label in names.keys() - found:
         bidder = fitted.tuned(names[label])
-        seen = _seen_warning(label, dataset.split[chosen] != "test")
+        seen = seen_caution(dataset.split[chosen] != "test")
         found[label] = Contender(label, bidder, f"Tuned on validation: {baselines.describe(bidder)}.", seen)
     return [found[label] for label in names]
 
 
-def _find(label: str, name: str, dataset: Dataset, chosen: np.ndarray) -> Contender:
+def _find(label: str, name: str, dataset: Dataset, exposure: Exposure) -> Contender:
     manifest = dataset.manifest
     if name == "oracle":
         return Contender(
@@ -86,7 +86,7 @@ def _find(label: str, name: str, dataset: Dataset, chosen: np.ndarray) -> Conten
         return Contender(label, strategy, f"The strategy class {name}.")
     if not storage.exists(name):
         raise InputError(f"There is no bidder {name}. A bidder is {_CHOICES}.")
-    return _trained(label, Run.open(name), dataset, chosen)
+    return _trained(label, Run.open(name), dataset, exposure)
 
 
 def _number(name: str) -> float:
@@ -98,28 +98,14 @@ def _number(name: str) -> float:
     raise InputError(f"{name}: X in constant:X must be a number of at least 0, such as constant:1.2.")
 
 
-def _trained(label: str, run: Run, dataset: Dataset, chosen: np.ndarray) -> Contender:
+def _trained(label: str, run: Run, dataset: Dataset, exposure: Exposure) -> Contender:
     manifest, scales = run.manifest, run.manifest.scales
     if scales.steps != dataset.manifest.steps:
         raise InputError(
             f"{storage.join(run.location, MANIFEST)}: it was trained on {scales.steps} steps a period, "
             f"but {dataset.location} has {dataset.manifest.steps}."
         )
-    warnings = _seen_warning(label, run.has_seen(dataset.digest[chosen]))
-    campaigns = dataset.campaigns[chosen]
-    shifts = {
-        "caps": np.log(campaigns.cap).mean() - scales.log_cap.mean,
-        "budgets": np.log(campaigns.budget).mean() - scales.log_cap.mean - scales.log_size.mean,
-    }
-    for what, shift in shifts.items():
-        if abs(shift) > _OTHER_SCALE:
-            warnings += (f"{label} was trained at another scale: {what} here are {math.exp(shift):.2g} times those.",)
     about = (
         f"{manifest.method}, training seed {manifest.seed}, trained on {manifest.episodes:,} episodes. {manifest.why}"
     )
-    return Contender(label, run, about, warnings)
-
-
-def _seen_warning(label: str, seen: np.ndarray) -> tuple[str, ...]:
-    warning = f"{label} was trained or tuned on {seen.sum():,} of these {len(seen):,} campaigns: they are not held out."
-    return (warning,) if seen.any() else ()
+    return Contender(label, run, about, exposure.of(run))

@@ -15,6 +15,7 @@ from probid_ray.bidders.strategy import Strategy
 from probid_ray.data import labels
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.episodes import campaigns_to_table
+from probid_ray.errors import DivergedError
 from probid_ray.evaluation.contenders import Contender
 from probid_ray.evaluation.validation import BUDGETS
 from probid_ray.market.campaigns import Ledger
@@ -28,6 +29,7 @@ from probid_ray.simulation.rollout import Plays, replay, replay_strategy
 
 _UNIT_IMPRESSIONS, _UNIT_CAMPAIGNS = 6_000_000, 48
 _BATCH = {"replay": 600, "live": 24}  # episodes played at once
+_DAY = pa.list_(pa.list_(pa.float64()))  # [3, T]
 
 
 class Protocol(BaseModel):
@@ -38,6 +40,7 @@ class Protocol(BaseModel):
     seeds: int = Field(10, ge=1, le=10_000)
     auction: Literal["replay", "live"] = "replay"
     price_scale: PositiveFloat = 1.0
+    cap_scale: PositiveFloat = 1.0
 
     @property
     def headline_budget(self) -> float:
@@ -61,6 +64,7 @@ class Player:
     contenders: list[Contender]
     protocol: Protocol
     rivals: Bidder | None  # for the live auction
+    every_day: bool = False  # whether to keep the steps of every campaign at its own budget, and not only of one
 
     @cached_property
     def _sources(self) -> list:
@@ -73,17 +77,24 @@ class Player:
     def play(self, chosen: np.ndarray) -> pa.Table:
         """One row for each contender, campaign, budget and seed.
 
-        `pacing` holds the day of the first campaign, at the headline budget and seed 0.
+        `pacing` holds a day's multipliers, costs and conversions at seed 0, for the first campaign at the
+        headline budget, or for `every_day`.
         """
         unit, size = _Unit(self, chosen), _BATCH[self.protocol.auction]
         plays = Plays.grid(unit.campaigns, self.protocol.budgets, self.protocol.seeds)
-        described = campaigns_to_table(plays.campaigns, self._whole)
-        shown = int(np.argmax(plays.ratio == self.protocol.headline_budget))
+        constraint, cap = self.dataset.constraint, plays.campaigns.cap
+        stated = plays.campaigns if constraint.has_cap else replace(plays.campaigns, cap=np.full(len(cap), np.inf))
+        described = campaigns_to_table(stated, self._whole)
+        first = np.arange(len(plays)) == np.argmax(plays.ratio == self.protocol.headline_budget)
+        shown = (plays.ratio == 1) & (plays.seed == 0) if self.every_day else first
         batches = [plays[start : start + size] for start in range(0, len(plays), size)]
         oracle_score, tables = unit.oracle(plays)[1], []
         for contender, source in zip(self.contenders, self._sources, strict=True):
-            ledger = Ledger.concatenate([unit.play(source, batch) for batch in batches])
-            day = ledger.steps[shown][:, [ACTION, COST, CONVERSIONS]].T.tolist()
+            try:
+                ledger = Ledger.concatenate([unit.play(source, batch) for batch in batches])
+            except DivergedError as error:
+                raise DivergedError(f"{contender.label}: {error}") from None
+            days = iter(ledger.steps[shown][..., [ACTION, COST, CONVERSIONS]].swapaxes(1, 2).tolist())
             columns = {
                 "bidder": [contender.label] * len(plays),
                 "budget_ratio": plays.ratio,
@@ -92,10 +103,10 @@ class Player:
                 "cost": ledger.spent,
                 "conversions": ledger.conversions,
                 "expected_conversions": ledger.expected,
-                "score": score(ledger.conversions, ledger.spent, plays.campaigns.cap),
+                "score": score(ledger.conversions, ledger.spent, constraint.slack * cap),
                 "wins": ledger.steps[..., WINS].sum(axis=1),
                 "oracle_score": oracle_score,
-                "pacing": [day if b == shown else None for b in range(len(plays))],
+                "pacing": pa.array([next(days) if kept else None for kept in shown], _DAY),
             }
             tables.append(pa.table(columns))
         return pa.concat_tables(tables)
@@ -104,11 +115,13 @@ class Player:
 class _Unit:
     def __init__(self, player: Player, chosen: np.ndarray) -> None:
         self.dataset, self.protocol, self.rivals = player.dataset, player.protocol, player.rivals
-        self.chosen, self.campaigns = chosen, self.dataset.campaigns[chosen]
+        self.chosen, logged = chosen, self.dataset.campaigns[chosen]
+        self.campaigns = replace(logged, cap=logged.cap * self.protocol.cap_scale)
         scale = np.float32(self.protocol.price_scale)
         self.markets = [replace(market, price=market.price * scale) for market in self.dataset.impressions(chosen)]
         budgets = np.outer(self.campaigns.budget, self.protocol.budgets)
-        self._hindsight = np.array(list(map(hindsight, self.markets, budgets, self.campaigns.cap)))  # [C, 2, budgets]
+        limits = self.dataset.constraint.slack * self.campaigns.cap
+        self._hindsight = np.array(list(map(hindsight, self.markets, budgets, limits)))  # [C, 2, budgets]
 
     def oracle(self, plays: Plays) -> np.ndarray:
         """[2, B] its multiplier, and its Score on expected conversions."""

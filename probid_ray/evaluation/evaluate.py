@@ -55,64 +55,81 @@ class Evaluation:
             "command": "evaluate",
             "data": player.dataset.manifest.fingerprint,
             "bidders": bidders,
-            **player.protocol.model_dump(),
+            **player.protocol.model_dump(exclude={"cap_scale"} if player.protocol.cap_scale == 1 else None),
         }
 
-    def run(self, out: str, pool: Pool = in_process) -> Results:
-        """Writes `episodes.parquet`. Finished units are kept until then, so a repeat plays only the rest."""
-        scratch, units = storage.join(out, "_units"), units_of(self.player.dataset, self.chosen)
+    def play(self, scratch: str, pool: Pool = in_process) -> list[pa.Table]:
+        """Each contender's episodes. Finished units are kept in `scratch`, so a repeat plays only the rest."""
+        units = units_of(self.player.dataset, self.chosen)
         files = [storage.join(scratch, f"{number}.parquet") for number in range(len(units))]
-        for number, table in pool(
-            self.player, {k: unit for k, unit in enumerate(units) if not storage.exists(files[k])}
-        ):
-            storage.write_table(files[number], table)
-
+        if waiting := {number: unit for number, unit in enumerate(units) if not storage.exists(files[number])}:
+            for number, table in pool(self.player, waiting):
+                storage.write_table(files[number], table)
         tables, count = [storage.read_table(file) for file in files], len(self.player.contenders)
-        blocks = [table.slice(k * len(table) // count, len(table) // count) for k in range(count) for table in tables]
-        episodes = pa.concat_tables(blocks).drop_columns("pacing")
+        return [
+            pa.concat_tables(table.slice(k * len(table) // count, len(table) // count) for table in tables)
+            for k in range(count)
+        ]
+
+    def run(self, out: str, pool: Pool = in_process) -> Results:
+        """Writes `episodes.parquet`."""
+        tables = self.play(scratch := storage.join(out, "_units"), pool)
+        episodes = pa.concat_tables(tables).drop_columns("pacing")
         storage.write_table(storage.join(out, "episodes.parquet"), episodes)
-        results = self._results(episodes, tables[0].filter(tables[0]["pacing"].is_valid()).to_pylist())
+        shown = [table.filter(table["pacing"].is_valid()).slice(0, 1).to_pylist()[0] for table in tables]
+        results = self._results(episodes, shown)
         storage.remove(scratch)
         return results
 
     def _results(self, episodes: pa.Table, shown: list[dict[str, Any]]) -> Results:
         dataset, contenders, protocol = self.player.dataset, self.player.contenders, self.player.protocol
         summary, paired = summarise(episodes, [one.label for one in contenders], protocol.budgets, protocol.seeds)
-        warnings = [warning for one in contenders for warning in one.warnings]
-        if "advertiser" in dataset.manifest.split.by:
-            warnings.append("The logs have too few periods to hold out whole ones, so advertisers were held out.")
-        if protocol.auction == "live":
-            warnings.append("The oracle and its share are those of the replay, which is kinder than the live auction.")
+        warnings = [f"{one.label} {caution}" for one in contenders for caution in one.cautions.values()]
         return Results(
             data=dataset.location,
             data_fingerprint=dataset.manifest.fingerprint,
             simulated=dataset.manifest.simulation is not None or protocol.auction == "live",
-            about=self._about(),
+            about=describe_play(dataset, protocol),
             protocol=protocol,
+            constraint=dataset.constraint,
             campaigns=len(self.chosen),
             bidders={one.label: one.about for one in contenders},
             hindsight=[one.label for one in contenders if isinstance(one.source, str) and one.source == "oracle"],
-            warnings=warnings,
+            flags={one.label: list(one.cautions) for one in contenders if one.cautions},
+            warnings=warnings + protocol_warnings(dataset, protocol),
             summary=summary,
             paired=paired,
             pacing=Pacing(
                 **{name: str(shown[0][name]) for name in ("period", "advertiser")},
                 budget=shown[0]["budget"],
-                cpa_target=shown[0]["cpa_target"],
+                cpa_target=dataset.constraint.stand_in or shown[0]["cpa_target"],
                 days={row["bidder"]: Day(**dict(zip(Day.model_fields, row["pacing"], strict=True))) for row in shown},
             ),
         )
 
-    def _about(self) -> str:
-        dataset, protocol = self.player.dataset, self.player.protocol
-        simulation, periods = dataset.manifest.simulation, len(set(dataset.campaigns.period[self.chosen]))
-        market = f"Simulated {simulation.market} market" if simulation else "Your impression logs"
-        played = "replayed" if protocol.auction == "replay" else "played live against simulated opponents"
-        prices = f", at {protocol.price_scale:g} times the logged prices" if protocol.price_scale != 1 else ""
-        return (
-            f"{market}: {len(self.chosen):,} campaigns of the {protocol.split} split, from {periods} "
-            f"period{'s' * (periods > 1)}, {played} with {protocol.seeds} seed{'s' * (protocol.seeds > 1)}{prices}."
-        )
+
+def describe_play(dataset: Dataset, protocol: Protocol) -> str:
+    chosen, simulation = dataset.select(protocol.split), dataset.manifest.simulation
+    periods = len(set(dataset.campaigns.period[chosen]))
+    market = f"Simulated {simulation.market} market" if simulation else "Your impression logs"
+    played = "replayed" if protocol.auction == "replay" else "played live against simulated opponents"
+    scales = {"prices": protocol.price_scale, "caps": protocol.cap_scale}
+    changes = "".join(f", at {scale:g} times the logged {what}" for what, scale in scales.items() if scale != 1)
+    constraint = dataset.constraint
+    terms = f" They maximise {constraint.value} under a {constraint.name}." * (constraint.kind != "cpa")
+    return (
+        f"{market}: {len(chosen):,} campaigns of the {protocol.split} split, from {periods} "
+        f"period{'s' * (periods > 1)}, {played} with {protocol.seeds} seed{'s' * (protocol.seeds > 1)}{changes}.{terms}"
+    )
+
+
+def protocol_warnings(dataset: Dataset, protocol: Protocol) -> list[str]:
+    warnings = []
+    if "advertiser" in dataset.manifest.split.by:
+        warnings.append("The logs have too few periods to hold out whole ones, so advertisers were held out.")
+    if protocol.auction == "live":
+        warnings.append("The oracle and its share are those of the replay, which is kinder than the live auction.")
+    return warnings
 
 
 def _rivals(dataset: Dataset, protocol: Protocol, chosen: np.ndarray) -> Bidder:

@@ -1,8 +1,7 @@
 """The papers' metrics, with intervals and paired tests over whole campaigns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,10 +42,35 @@ def achievement_ratio(cost: np.ndarray, conversions: np.ndarray, cap: np.ndarray
     """AR = (cost / Value) / cap, and whether the cap is broken.
 
     Spending without converting breaks it. That episode's AR is taken at one conversion, and at least 1.
+    A campaign with a budget alone has an infinite cap, which nothing breaks.
     """
-    barren = (conversions == 0) & (cost > 0)
+    barren = (conversions == 0) & (cost > 0) & np.isfinite(cap)
     ratio = cost / np.where(conversions > 0, conversions, 1) / cap
     return np.where(barren, ratio.clip(min=1), ratio), barren | (ratio > 1)
+
+
+def share_of(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """[..., C] whose mean is Σ part / Σ whole, and whose spread is that ratio's own (the delta method)."""
+    size = whole.mean(axis=-1, keepdims=True)
+    size = np.where(size > 0, size, np.inf)
+    ratio = part.mean(axis=-1, keepdims=True) / size
+    return ratio + (part - ratio * whole) / size
+
+
+def by_campaign(grid: Callable[[str], np.ndarray]) -> dict[str, np.ndarray]:
+    """Every metric as [..., C], from a source of episode columns [..., C, seeds]. Its mean is the metric."""
+    ratio, exceeded = achievement_ratio(grid("cost"), grid("conversions"), grid("cpa_target"))
+    value, score = grid("conversions").mean(axis=-1), grid("score").mean(axis=-1)
+    return {
+        "value": value,
+        "ar": ratio.mean(axis=-1),
+        "er": exceeded.mean(axis=-1),
+        "score": score,
+        "oracle_share": share_of(score, grid("oracle_score").mean(axis=-1)),
+        "cr": share_of(value, grid("wins").mean(axis=-1)),
+        "cpa_deviation": ratio.mean(axis=-1) - 1,
+        "budget_spent": (grid("cost") / grid("budget")).mean(axis=-1),
+    }
 
 
 def resampled_means(values: np.ndarray) -> np.ndarray:
@@ -74,42 +98,26 @@ def summarise(
     def grid(name: str) -> np.ndarray:  # [bidders, budgets, campaigns, seeds]
         return episodes[name].to_numpy().reshape(len(bidders), -1, len(budgets), seeds).swapaxes(1, 2)
 
-    def mean(values: np.ndarray) -> Any:
-        return values.mean(axis=(2, 3))
-
     def interval(means: np.ndarray) -> list:
-        return np.quantile(means, [0.025, 0.975]).tolist() if by_campaign.shape[-1] > 1 else [None, None]
+        return np.quantile(means, [0.025, 0.975]).tolist() if scores.shape[-1] > 1 else [None, None]
 
-    ratio, exceeded = achievement_ratio(grid("cost"), grid("conversions"), grid("cpa_target"))
-    by_campaign = grid("score").mean(axis=3)
-    resampled = resampled_means(by_campaign)
-    value, ar, er, score = mean(grid("conversions")), mean(ratio), mean(exceeded), by_campaign.mean(axis=2)
-    wins, oracle, spent = mean(grid("wins")), mean(grid("oracle_score")), mean(grid("cost") / grid("budget"))
+    metrics, can_score = by_campaign(grid), grid("oracle_score").any(axis=(2, 3))
+    scores = metrics["score"]
+    resampled = resampled_means(scores)
 
     summary = []
-    for at in np.ndindex(score.shape):
+    for at in np.ndindex(can_score.shape):
         low, high = interval(resampled[at])
+        means = {name: values[at].mean() for name, values in metrics.items()}
+        means |= {} if can_score[at] else {"oracle_share": None}
         summary.append(
-            Summary(
-                bidder=bidders[at[0]],
-                budget_ratio=budgets[at[1]],
-                value=value[at],
-                ar=ar[at],
-                er=er[at],
-                score=score[at],
-                score_low=low,
-                score_high=high,
-                oracle_share=score[at] / oracle[at] if oracle[at] else None,
-                cr=value[at] / wins[at] if wins[at] else 0.0,
-                cpa_deviation=ar[at] - 1,
-                budget_spent=spent[at],
-            )
+            Summary(bidder=bidders[at[0]], budget_ratio=budgets[at[1]], score_low=low, score_high=high, **means)
         )
     paired = []
     for (a, first), (b, second) in permutations(enumerate(bidders), 2):
         for k, budget in enumerate(budgets):
             low, high = interval(resampled[a, k] - resampled[b, k])
-            gain = by_campaign[a, k] - by_campaign[b, k]
+            gain = scores[a, k] - scores[b, k]
             test = {"difference": gain.mean(), "low": low, "high": high, "p_value": paired_p_value(gain)}
             paired.append(Paired(bidder=first, against=second, budget_ratio=budget, **test))
     return summary, paired

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from probid_ray.data.constraint import Constraint
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.metrics import Paired, Summary
 
@@ -22,7 +23,7 @@ class Pacing(BaseModel):
     period: str
     advertiser: str
     budget: float
-    cpa_target: float
+    cpa_target: float  # with a budget alone, the stand-in that bidders scale by
     days: dict[str, Day]
 
 
@@ -33,9 +34,11 @@ class Results(BaseModel):
     simulated: bool
     about: str  # the data and the protocol, in words
     protocol: Protocol
+    constraint: Constraint = Constraint()
     campaigns: int
     bidders: dict[str, str]  # each label, and what it stands for
     hindsight: list[str] = []  # the labels that see the future
+    flags: dict[str, list[str]] = {}  # for a label: `not held out`, `other scale`
     warnings: list[str]
     summary: list[Summary]
     paired: list[Paired]

@@ -33,11 +33,11 @@ class Validation:
         ratio = np.array(BUDGETS)[(turn + campaign) % len(BUDGETS)]
         self._plays = Plays.of(dataset.campaigns[chosen], campaign, ratio, turn)
         self._market = CurveReplay(dataset.curves(chosen), dataset.rules.centre)
-        self._stop_level = dataset.rules.stop_level
+        self._stop_level, self._slack = dataset.rules.stop_level, dataset.constraint.slack
 
     def play(self, bidder: Bidder) -> tuple[Ledger, np.ndarray]:
-        """The episodes' record, and their caps."""
-        return replay(bidder, self._market, self._plays, self._stop_level), self._plays.campaigns.cap
+        """The episodes' record, and the limits on their cost per value."""
+        return replay(bidder, self._market, self._plays, self._stop_level), self._slack * self._plays.campaigns.cap
 
     def score(self, bidder: Bidder) -> float:
         ledger, cap = self.play(bidder)

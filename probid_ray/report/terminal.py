@@ -23,9 +23,9 @@ def show_table(table: tables.Table) -> None:
         box=rich.box.SIMPLE_HEAD, title=table.title, title_justify="left", pad_edge=False, show_edge=False
     )
     for k, name in enumerate(table.header):
-        drawn.add_column(name, justify="right" if k else "left")
-    for row in table.rows:
-        drawn.add_row(*row)
+        drawn.add_column(name, justify="left" if k < table.text_columns else "right")
+    for r, row in enumerate(table.rows):
+        drawn.add_row(*(cell + "*" * (table.marks.get((r, c)) == "significant") for c, cell in enumerate(row)))
     _console().print("", drawn)
 
 

@@ -6,18 +6,17 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from probid_ray.data.logs.ingest import ingest, open_logs
-from probid_ray.data.manifest import SimulatedMarket
 from probid_ray.errors import InputError
 from probid_ray.evaluation import episodes as playing
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.evaluate import Evaluation, in_process
 from probid_ray.market.draws import key_of
 from probid_ray.market.state import PRICE
+from probid_ray.report import tables
 from probid_ray.simulation.live import LiveMarket
 from probid_ray.simulation.rollout import Plays
-from probid_ray.simulation.simulate import opponents_of, simulate
-from probid_ray.training.loop import train
-from tests.helpers import ingested, step_table, tiny_task
+from probid_ray.simulation.simulate import opponents_of
+from tests.helpers import ingested, step_table
 
 SMALL = {"budgets": (1.0,), "seeds": 2}
 
@@ -84,15 +83,28 @@ def test_higher_prices_lower_the_oracles_score(market, tmp_path):
     assert (dear < usual).all()
 
 
-def test_seen_campaigns_and_another_scale_are_plain_in_the_results(market, tmp_path):
-    run = train(tiny_task("dt", market), str(tmp_path / "run")).location
-    assert not evaluate([run], market, tmp_path / "test")[0].warnings
-    assert (
-        "trained or tuned on 336 of these 384"
-        in evaluate([run], market, tmp_path / "all", split="all", seeds=1)[0].warnings[0]
-    )
-    sparse = simulate(SimulatedMarket(periods=3, impressions=20_000), str(tmp_path / "sparse"))
-    assert "another scale" in evaluate([run], sparse, tmp_path / "other")[0].warnings[0]
+def test_a_looser_cap_is_played_and_scored_as_such(market, tmp_path):
+    usual = evaluate(["constant:2"], market, tmp_path / "a")[1]
+    results, loose = evaluate(["constant:1"], market, tmp_path / "b", cap_scale=2)
+    assert "at 2 times the logged caps" in results.about
+    assert_frame_equal(usual.select("cost", "conversions"), loose.select("cost", "conversions"))
+    assert (loose["cpa_target"] == 2 * usual["cpa_target"]).all()
+    assert (loose["score"] >= usual["score"]).all()
+    assert loose["oracle_score"].sum() > usual["oracle_score"].sum()
+
+
+def test_the_tuned_constant_beats_the_constants_around_it(market, tmp_path):
+    names = ["constant:0.7", "constant", "constant:2"]
+    assert evaluate(names, market, tmp_path, budgets=(0.5, 1, 1.5))[0].at(1)[0].bidder == "constant"
+
+
+def test_with_a_budget_alone_the_score_is_the_value_and_no_cap_is_broken(raw_market, tmp_path):
+    dataset = ingest(open_logs([str(Path(raw_market.location, "raw"))], constraint="budget"), str(tmp_path / "data"))
+    results, episodes = evaluate(["constant:50", "lp", "oracle"], dataset, tmp_path / "out")
+    assert (episodes["score"] == episodes["conversions"]).all()
+    assert {row.er for row in results.summary} == {0}
+    assert min(row.budget_spent for row in results.summary) > 0.6
+    assert "ER" not in tables.metrics(results, 1).header
 
 
 def test_an_interrupted_evaluation_plays_only_what_is_left(market, tmp_path):
