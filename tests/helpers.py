@@ -1,26 +1,64 @@
 """Small inputs that several test modules build."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import polars as pl
+import torch
 
+from probid_ray.bidders.nn.method import OnlineConfig
+from probid_ray.bidders.registry import METHODS, method_named
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.market.campaigns import Campaigns, Ledger
 from probid_ray.market.draws import key_of
 from probid_ray.market.impressions import Impressions
+from probid_ray.training.loop import Trainer
 from probid_ray.training.task import Task, configure
 
 TINY = {"steps": 6, "validations": 2, "validation_episodes": 16, "batch_size": 6, "width": 16, "feed_forward": 16}
 EAGER = {"regret_after": 1}  # so that six steps reach every term
+NARROW = dict.fromkeys(["hidden", "vae_hidden", "value_hidden", "critic_hidden", "policy_hidden"], (16, 16))
+NARROW |= {"widths": (16,), "diffusion_steps": 2, "critics": 2}
+
+
+def is_offline(method):
+    try:
+        present = find_spec(METHODS[method].partition(":")[0])
+    except ModuleNotFoundError:
+        return False
+    return present and not issubclass(method_named(method).config_type, OnlineConfig)
+
+
+OFFLINE = [method for method in METHODS if is_offline(method)]  # the methods that `training.loop` trains alone
+
+
+def known_to(method, changes):
+    """Those of the changes that are settings of this method."""
+    return {name: value for name, value in changes.items() if name in method_named(method).config_type.model_fields}
 
 
 def tiny_task(method, data, seed=0, eval_data=None, **changes):
-    return Task(
-        method,
-        configure(method, "quick", TINY | EAGER | changes if "pro-bid" in method else TINY | changes),
-        seed,
-        data,
-        eval_data,
-    )
+    config = configure(method, "quick", known_to(method, TINY | EAGER | NARROW) | changes)
+    return Task(method, config, seed, data, eval_data)
+
+
+def trained(method, data, folder, **changes):
+    """A trainer after all the steps of a tiny task. Nothing is validated or written."""
+    trainer = Trainer(tiny_task(method, data, **changes), str(folder / "unwritten"))
+    for step in range(1, trainer.task.config.steps + 1):
+        trainer.update(step)
+    return trainer
+
+
+def drawn(trainer, size=8):
+    """The same batch, with the same noise, at every call."""
+    return trainer.sampler.draw(size, seed=0, step=1, progress=0.0)
+
+
+def gradient(term, network):
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    slopes = torch.autograd.grad(term, weights, retain_graph=True, materialize_grads=True)
+    return torch.cat([slope.flatten() for slope in slopes])
 
 
 def campaigns(budget, cap):

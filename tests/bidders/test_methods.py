@@ -7,19 +7,21 @@ import polars as pl
 import pytest
 import torch
 
-from probid_ray.bidders.registry import METHODS, method_named
+from probid_ray.bidders.registry import method_named
 from probid_ray.bidders.runs import Run
 from probid_ray.evaluation.validation import Validation
 from probid_ray.training.loop import Trainer, train
 from probid_ray.training.task import Task, configure
-from tests.helpers import TINY, campaigns, ingested, play, step_table, tiny_task
+from tests.helpers import NARROW, OFFLINE, TINY, campaigns, ingested, known_to, play, step_table, tiny_task
 
-FROM_LOGS = [name for name in METHODS if name != "pro-bid-replay"]
+FROM_LOGS = [name for name in OFFLINE if name != "pro-bid-replay"]
+SHRUNK = NARROW | {"layers": 1, "critic_layers": 1, "critic_head_width": 2, "widths": (16, 16, 16), "blocks": 1}
+SHRUNK |= {"validations": 1}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", OFFLINE)
 def test_a_resumed_run_equals_an_unbroken_one_and_bids_as_it_was_validated(method, market, tmp_path):
-    task = tiny_task(method, market, dropout=0.1)
+    task = tiny_task(method, market, **known_to(method, {"dropout": 0.1}))
     unbroken = train(task, str(tmp_path / "unbroken"))
     next(Trainer(task, str(tmp_path / "broken")).train())
     resumed = Trainer(task, str(tmp_path / "broken"))
@@ -31,11 +33,17 @@ def test_a_resumed_run_equals_an_unbroken_one_and_bids_as_it_was_validated(metho
     assert Validation(market, 16).score(unbroken.bidder()) == unbroken.manifest.chosen.merit
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", OFFLINE)
 def test_every_preset_trains(method, market, tmp_path):
     for preset in method_named(method).presets:
-        task = Task(method, configure(method, preset, TINY | {"layers": 1}), 0, market)
+        task = Task(method, configure(method, preset, known_to(method, TINY | SHRUNK)), 0, market)
         assert np.isfinite(train(task, str(tmp_path / preset)).manifest.chosen.merit)
+
+
+@pytest.mark.parametrize("method", OFFLINE)
+def test_a_bid_does_not_depend_on_the_other_campaigns_in_its_batch(method, market, tmp_path):
+    bidder, who = train(tiny_task(method, market), str(tmp_path)).bidder(), campaigns([100, 140, 60], [8, 12, 9])
+    np.testing.assert_allclose(play(bidder, who[2:], [1] * 48), play(bidder, who, [1] * 48)[2:], rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", FROM_LOGS)
@@ -47,17 +55,17 @@ def test_logs_with_one_multiplier_give_a_bidder_that_plays_it(method, multiplier
     np.testing.assert_allclose(play(run.bidder(), campaigns([100, 140], [8, 12]), [5] * 6), multiplier)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_the_currency_changes_no_score(method, raw_market, tmp_path):
+@pytest.fixture(scope="module")
+def currencies(raw_market, tmp_path_factory):
     log = pl.read_csv(Path(raw_market.location, "raw/*.csv")).filter(pl.col("advertiserNumber") < 6)
     money = pl.col("budget", "CPAConstraint", "bid", "cost", "leastWinningCost")
-    scores = [
-        train(
-            tiny_task(method, ingested(tmp_path / str(unit), log.with_columns(money * unit))),
-            str(tmp_path / f"run{unit}"),
-        ).manifest.chosen.merit
-        for unit in (1, 100, 0.01)
-    ]
+    return [ingested(tmp_path_factory.mktemp("money"), log.with_columns(money * unit)) for unit in (1, 100, 0.01)]
+
+
+@pytest.mark.parametrize("method", OFFLINE)
+def test_the_currency_changes_no_score(method, currencies, tmp_path):
+    runs = [train(tiny_task(method, data, validations=1), str(tmp_path / str(k))) for k, data in enumerate(currencies)]
+    scores = [run.manifest.chosen.merit for run in runs]
     assert scores == pytest.approx([scores[0]] * 3, rel=2e-3)
     assert scores[0] > 0
 
@@ -72,7 +80,7 @@ def test_a_bidder_ignores_the_features_that_its_logs_lacked(method, market, tmp_
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", OFFLINE)
 def test_a_run_from_a_gpu_bids_the_same_on_a_cpu(method, market, tmp_path):
     run = train(tiny_task(method, market), str(tmp_path), device="cuda")
     assert Validation(market, 16).score(run.bidder()) == pytest.approx(run.manifest.chosen.merit, rel=0.02)
