@@ -60,6 +60,7 @@ class ConstrainedTransformer(DecisionTransformer):
         super().__init__(config, scales)
         sizes = {"last_action": 1, "return_to_go": 1, "cost_to_go": 1, "state": self.state_size}
         self.backbone, self.head = StepTransformer(config, sizes, scales.steps), nn.Linear(config.width, 2)
+        self.head.bias.data = torch.tensor([1.0, -1.0])  # it starts near the mean multiplier
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.first_temperature)))
         self._usual_budget = math.exp(scales.log_cap.mean + scales.log_size.mean)
         self.register_buffer("_targets", None, persistent=False)

@@ -19,6 +19,7 @@ from probid_ray.bidders.nn.view import View
 from probid_ray.data.episodes import Episodes
 
 REWARD_SCALE = 4.0  # what the largest logged return is worth to the critics
+TIE = 0.01  # of a vote. Two opposed critics cancel out, and rounding must not then pick the winner
 
 
 class GasConfig(DtConfig):
@@ -74,7 +75,8 @@ class Voter(nn.Module):
 def vote(scores: Tensor) -> Tensor:
     """[M, B, N] to the winner [B, 1]. A critic that ties all candidates abstains, and a tie goes to the first."""
     above = scores - scores.amin(dim=-1, keepdim=True)
-    return (above / above.amax(dim=-1, keepdim=True).clamp(min=1e-30)).sum(dim=0).argmax(dim=-1, keepdim=True)
+    total = (above / above.amax(dim=-1, keepdim=True).clamp(min=1e-30)).sum(dim=0)
+    return (total >= total.amax(dim=-1, keepdim=True) - TIE).float().argmax(dim=-1, keepdim=True)
 
 
 class Gas(SequenceMethod):
@@ -110,6 +112,7 @@ class Gas(SequenceMethod):
     def __init__(self, config: GasConfig, scales: Scales) -> None:
         super().__init__(config, scales)
         self.policy = DecisionTransformer(config, scales)
+        nn.init.ones_(self.policy.head.bias)  # it starts near the mean multiplier
         self.voters: Any = nn.ModuleList(Voter(config, scales.steps) for _ in range(config.critics))
         self.register_buffer(
             "factors", 1 + config.search_radius * (2 * torch.rand(scales.steps, config.candidates) - 1)

@@ -67,6 +67,7 @@ class Gave(DecisionTransformer):
 
     def __init__(self, config: GaveConfig, scales: Scales) -> None:
         super().__init__(config, scales)
+        nn.init.ones_(self.head.bias)  # it starts near the mean multiplier
         self.factor = mlp(config.width, (16, 8), 1, nn.GELU)
         self.predictor = mlp(config.width + 1, config.head_hidden, 1, nn.GELU)
         if config.form == "full":

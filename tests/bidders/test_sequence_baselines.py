@@ -123,6 +123,7 @@ def test_the_vote_ignores_a_critics_scale_and_keeps_the_first_on_a_tie():
     scores = torch.randn(3, 200, 5, generator=torch.Generator().manual_seed(0))
     assert torch.equal(vote(torch.cat([1000 * scores[:1] - 7, scores[1:]])), vote(scores))
     assert not vote(torch.ones(3, 4, 5)).any()
+    assert not vote(torch.stack([scores[0], 1 - 0.3 * scores[0]])).any()
     assert vote(torch.tensor([[[3.0, 3, 3]], [[0, 100, 90]], [[0.1, 0, 0.2]]])).item() == 2
 
 
