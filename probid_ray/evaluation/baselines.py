@@ -54,7 +54,7 @@ class Baselines:
             return [OnlineLp(*choice, slack=slack) for choice in product(self.outlooks, (1.5, 1.25, 1.1, 2.0))]
         budget_gains = [Gains(*gains) for gains in product((1.0, 0.5, 2.0, 4.0), (0.0, 0.03, 0.2), (0.0, 2.0))]
         cap_gains = [Gains(*gains) for gains in product((1.0, 0.3, 3.0), (0.3, 0.1, 1.0))]
-        return [PidPacer(self.outlooks[0], *gains) for gains in product(budget_gains, cap_gains)]
+        return [PidPacer(self.outlooks[0], *gains, slack=slack) for gains in product(budget_gains, cap_gains)]
 
 
 def describe(bidder: Bidder) -> str:

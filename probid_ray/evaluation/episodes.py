@@ -83,8 +83,7 @@ class Player:
         unit, size = _Unit(self, chosen), _BATCH[self.protocol.auction]
         plays = Plays.grid(unit.campaigns, self.protocol.budgets, self.protocol.seeds)
         constraint, cap = self.dataset.constraint, plays.campaigns.cap
-        stated = plays.campaigns if constraint.has_cap else replace(plays.campaigns, cap=np.full(len(cap), np.inf))
-        described = campaigns_to_table(stated, self._whole)
+        described = campaigns_to_table(constraint.stated(plays.campaigns), self._whole)
         first = np.arange(len(plays)) == np.argmax(plays.ratio == self.protocol.headline_budget)
         shown = (plays.ratio == 1) & (plays.seed == 0) if self.every_day else first
         batches = [plays[start : start + size] for start in range(0, len(plays), size)]

@@ -14,6 +14,7 @@ from probid_ray.errors import InputError
 from probid_ray.evaluation.baselines import Baselines
 from probid_ray.evaluation.contenders import find_contenders
 from probid_ray.evaluation.episodes import Player, Protocol, units_of
+from probid_ray.evaluation.exposure import warnings_of
 from probid_ray.evaluation.metrics import summarise
 from probid_ray.evaluation.results import Day, Pacing, Results
 from probid_ray.simulation.opponents import Opponents
@@ -84,7 +85,7 @@ class Evaluation:
     def _results(self, episodes: pa.Table, shown: list[dict[str, Any]]) -> Results:
         dataset, contenders, protocol = self.player.dataset, self.player.contenders, self.player.protocol
         summary, paired = summarise(episodes, [one.label for one in contenders], protocol.budgets, protocol.seeds)
-        warnings = [f"{one.label} {caution}" for one in contenders for caution in one.cautions.values()]
+        cautions = {one.label: one.cautions for one in contenders if one.cautions}
         return Results(
             data=dataset.location,
             data_fingerprint=dataset.manifest.fingerprint,
@@ -95,8 +96,8 @@ class Evaluation:
             campaigns=len(self.chosen),
             bidders={one.label: one.about for one in contenders},
             hindsight=[one.label for one in contenders if isinstance(one.source, str) and one.source == "oracle"],
-            flags={one.label: list(one.cautions) for one in contenders if one.cautions},
-            warnings=warnings + protocol_warnings(dataset, protocol),
+            flags={label: list(mine) for label, mine in cautions.items()},
+            warnings=warnings_of(cautions) + protocol_warnings(dataset, protocol),
             summary=summary,
             paired=paired,
             pacing=Pacing(

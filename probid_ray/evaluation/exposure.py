@@ -1,6 +1,8 @@
 """What a reader must know about a Score: that the bidder has seen these campaigns, or learned at another scale."""
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +12,7 @@ from probid_ray.data.dataset import Dataset
 from probid_ray.errors import InputError
 from probid_ray.market.state import FEATURES
 
-SEEN, OTHER_SCALE = "not held out", "other scale"
+SEEN, OTHER_SCALE, OTHER_GOAL = "not held out", "other scale", "other goal"
 _FAR = math.log(3)
 _PRICE, _P, _VOLUME = 4, 12, 13  # among the state's features
 
@@ -20,6 +22,15 @@ Cautions = dict[str, str]  # a short flag, and the sentence that follows the bid
 def seen_caution(seen: np.ndarray) -> Cautions:
     text = f"was trained or tuned on {seen.sum():,} of these {len(seen):,} campaigns: they are not held out."
     return {SEEN: text} if seen.any() else {}
+
+
+def warnings_of(cautions: Mapping[str, Cautions]) -> list[str]:
+    """One sentence for all the bidders that it is true of."""
+    names = defaultdict(list)
+    for name, mine in cautions.items():
+        for text in mine.values():
+            names[text].append(name)
+    return [f"{'Each of ' * (len(those) > 1)}{', '.join(those)} {text}" for text, those in names.items()]
 
 
 class Exposure:
@@ -32,7 +43,13 @@ class Exposure:
             self._twins[run.manifest.data] = self._twins_in(run.manifest.data)
         seen, (rows, digests) = run.has_seen(self._dataset.digest[self._chosen]), self._twins[run.manifest.data]
         seen[rows] |= run.has_seen(digests)
-        return seen_caution(seen) | self._scale(run)
+        return seen_caution(seen) | self._scale(run) | self._goal(run)
+
+    def _goal(self, run: Run) -> Cautions:
+        then, now = (
+            f"{one.value} under a {one.name}" for one in (run.manifest.scales.constraint, self._dataset.constraint)
+        )
+        return {OTHER_GOAL: f"learned to win {then}, and is scored on {now}."} if then != now else {}
 
     def _twins_in(self, location: str) -> tuple[np.ndarray, np.ndarray]:
         """Which of the chosen campaigns another data set holds too, and their digests there.

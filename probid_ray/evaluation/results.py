@@ -38,7 +38,7 @@ class Results(BaseModel):
     campaigns: int
     bidders: dict[str, str]  # each label, and what it stands for
     hindsight: list[str] = []  # the labels that see the future
-    flags: dict[str, list[str]] = {}  # for a label: `not held out`, `other scale`
+    flags: dict[str, list[str]] = {}  # for a label: `not held out`, `other scale`, `other goal`
     warnings: list[str]
     summary: list[Summary]
     paired: list[Paired]

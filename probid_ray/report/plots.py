@@ -40,8 +40,8 @@ _COLOURS = {  # each line style below marks one family, and within it the colour
         "pid": "#00585e",
         "pacing-rule": "#6b7fd7",
         "constant": "#c49c74",
-        "logging-policy": "#6f6f6f",
-        "logged": "#a0a0a0",
+        "logging-policy": "#a0a0a0",
+        "logged": "#6f6f6f",
     },
     "--": {
         "oracle": "#222222",
@@ -118,6 +118,10 @@ class Panel(NamedTuple):
     level: float | None = None  # marked by a line
 
 
+def _as_percent(share: float, position: int) -> str:
+    return f"{round(100 * share, 6):zg}%".replace("-", "−")
+
+
 def _with_errors(values: Any) -> tuple[np.ndarray, np.ndarray]:
     mean, low, high = np.array(values, float).reshape(-1, 3).T
     return mean, np.nan_to_num(np.abs([mean - low, high - mean]))
@@ -136,9 +140,9 @@ def dots(panels: Sequence[Panel], among: Iterable[str] = ()) -> Figure:
             axes.errorbar(mean, [names.index(name)], xerr=errors, fmt="o", capsize=3, color=style[name]["color"])
         axes.set(xlabel=panel.label, ylim=(len(names) - 0.5, -0.5))
         axes.set_yticks(range(len(names)), map(short, names))
-        axes.xaxis.set_major_locator(MaxNLocator(10 // len(panels) + 1, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(12 // len(panels) + 1, steps=[1, 2, 5, 10]))
         if panel.percent:
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.xaxis.set_major_formatter(_as_percent)
     return figure
 
 
@@ -161,7 +165,7 @@ def curves(
             lines[name] = drawn.lines[0]
         axes.set(xlabel=label, ylabel=panel.label, xticks=x, xticklabels=ticks.values())
         if panel.percent:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(_as_percent)
     legend(figure, lines)
     return figure
 

@@ -35,7 +35,7 @@ def against_frontier(
     figure = Figure(figsize=(9, 0.4 + 3.1 * rows))
     grid = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
     for axes, (name, cloud) in zip(grid, clouds.items(), strict=False):
-        _scatter(axes, logs, s=5, color="#d9d9d9")
+        _scatter(axes, logs, s=5, color="#e2dcd0")
         _scatter(axes, cloud, s=9, color=styles[name]["color"])
         _frontier(axes, frontier)
         axes.set(title=short(name), xlabel="Cost", ylabel=label)

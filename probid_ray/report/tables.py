@@ -66,9 +66,10 @@ interval = METRICS["score"].interval
 def metrics_note(constraint: Constraint) -> str:
     if not constraint.has_cap:
         return f"Value is {constraint.value}. There is no cap, so the Score is the Value."
+    ratio = "ROAS floor over the ROAS reached" if constraint.kind == "roas" else f"{constraint.ratio} over its cap"
     return (
-        f"Value is {constraint.value}. AR is the {constraint.ratio} over its cap, and ER the share of episodes that "
-        "break the cap. Score is Value, divided by the square of AR where that is above 1."
+        f"Value is {constraint.value}. AR is the {ratio}, and ER the share of episodes with an AR above 1. "
+        "Score is Value, divided by the square of AR where that is above 1."
     )
 
 

@@ -6,7 +6,7 @@ from probid_ray.evaluation.estimates import Measure
 from probid_ray.report import plots
 from probid_ray.report.tables import METRICS, Table
 from probid_ray.studies.claims import Claim, check, claim
-from probid_ray.studies.outcome import INTERVALS, PAIRED, Figure, Outcome, Reading, signed
+from probid_ray.studies.outcome import PAIRED, Figure, Outcome, Reading, signed
 from probid_ray.studies.plan import ABLATIONS
 
 STABLE_ER = 0.05  # the paper calls a rise of 4 points stable
@@ -34,7 +34,7 @@ def read(outcome: Outcome) -> Reading:
             outcome.panel(f"Change in {METRICS[one].name}", partial(change, one), ablated, percent=one == "er", level=0)
             for one in ("score", "value", "er")
         ]
-        note = f"Each is set against its whole method. {INTERVALS} {PAIRED}"
+        note = f"Each is set against its whole method. {outcome.intervals} {PAIRED}"
         blocks.append(Figure("What leaving out each part changes", plots.dots(panels, outcome.names), note))
 
     bert = [name for name in outcome.names if name.startswith("bert-bidrl")]

@@ -12,7 +12,7 @@ from probid_ray.evaluation.results import Day, Pacing
 from probid_ray.report import plots
 from probid_ray.report.tables import METRICS, Metric, Table, number, percent
 from probid_ray.studies.claims import check, claim
-from probid_ray.studies.outcome import INTERVALS, Figure, Outcome, Reading, signed
+from probid_ray.studies.outcome import Figure, Outcome, Reading, signed
 from probid_ray.studies.plan import Market, Options
 
 SHARP = 2.0  # a burst costs over this many times the even pace, and a stall under its inverse
@@ -87,7 +87,8 @@ def read(outcome: Outcome) -> Reading:
     ]
     spent, _, value, ratio, _ = totals(subject)
     answer = [
-        f"For {name_of}, {subject} spends {spent} of the budget on {value} conversions, at {ratio} times the cap.",
+        f"For {name_of}, {subject} spends {spent} of the budget and wins {value} {market.data.constraint.value}, "
+        f"at a cost of {ratio} times the cap for each.",
         f"Over all campaigns, its multiplier changes by {signed(after(subject, True), 'er')} after a burst of "
         f"spending, and by {signed(after(subject, False), 'er')} after a stall.",
     ]
@@ -111,7 +112,8 @@ def read(outcome: Outcome) -> Reading:
             ["Bidder", "After a burst", "After a stall"],
             reactions,
             f"The even pace is the budget left over the steps left. A burst is a step that costs over {SHARP:g} times "
-            f"that, and a stall one that costs under {1 / SHARP:g} times. Changes are in the logarithm. {INTERVALS}",
+            f"that, and a stall one that costs under {1 / SHARP:g} times. Changes are in the logarithm. "
+            f"{outcome.intervals}",
         ),
     ]
     return Reading(answer, claims, blocks)

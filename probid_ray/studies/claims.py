@@ -30,7 +30,9 @@ class Claim(BaseModel):
     evidence: list[str]
 
 
-def check(what: str, measure: Measure, form: Metric, above: float = -math.inf, below: float = math.inf) -> Check:
+def check(
+    what: str, measure: Measure, form: Metric, above: float = -math.inf, below: float = math.inf, sign: str = "+"
+) -> Check:
     if measure.missing:
         return Check("not tested", "", measure.missing)
     found = measure.estimate
@@ -43,7 +45,7 @@ def check(what: str, measure: Measure, form: Metric, above: float = -math.inf, b
     bounds = {"above": above, "below": below}
     claimed = " and ".join(f"{side} {form(x) if x else 0}" for side, x in bounds.items() if math.isfinite(x))
     answer = {"holds": "yes", "does not hold": "no"}.get(verdict, verdict)
-    return Check(verdict, f"{what}: {form.estimated(found, '+')}. Claimed {claimed}: {answer}.")
+    return Check(verdict, f"{what}: {form.estimated(found, sign)}. Claimed {claimed}: {answer}.")
 
 
 def claim(source: str, text: str, checks: Iterable[Check], lacking: Iterable[str] = ()) -> Claim:

@@ -1,12 +1,13 @@
 """`compare`: PRO-Bid's Tables 1 and 2, and BERT-BidRL's Table 1."""
 
+from functools import partial
 from itertools import pairwise
 
 from probid_ray.evaluation.estimates import Measure
 from probid_ray.report import plots, tables
 from probid_ray.report.tables import METRICS, Mark, Table, budget, number
 from probid_ray.studies.claims import Claim, check, claim
-from probid_ray.studies.outcome import INTERVALS, PAIRED, Figure, Outcome, Reading, signed
+from probid_ray.studies.outcome import PAIRED, Figure, Outcome, Reading, signed
 
 PAPER_ORDER = ("pro-bid", "gave", "gas", "cdt", "dt", "iql", "cql", "bcq", "diffbid")  # on both sets, at 100% budget
 BERT_RIVALS = ("dt", "diffbid", "reinforce")
@@ -20,11 +21,11 @@ def read(outcome: Outcome) -> Reading:
         label = f"Paired difference from {leaders[0]}"
         panels.append(outcome.panel(label, lambda name: outcome(name) - outcome(leaders[0]), others, level=0))
     blocks = [
-        Figure("The ranking", plots.dots(panels, outcome.names), f"{INTERVALS} {PAIRED}"),
+        Figure("The ranking", plots.dots(panels, outcome.names), f"{outcome.intervals} {PAIRED}"),
         _scores(outcome),
         _tests(outcome) if "pro-bid" in outcome.names and _baselines(outcome) else None,
         _metrics(outcome),
-        _by_budget(outcome) if len(outcome.points) > 1 else None,
+        _by_budget(outcome) if len(outcome.points) > 1 and others else None,
         _bert(outcome) if "bert-bidrl" in outcome.names else None,
         _gains(outcome) if len(leaders) > 1 else None,
     ]
@@ -84,7 +85,7 @@ def _claims(outcome: Outcome) -> list[Claim]:
         claim(
             "PRO-Bid, Table 2",
             "PRO-Bid keeps its mean CPA under the cap.",
-            [check("AR of pro-bid", outcome("pro-bid", "ar"), METRICS["ar"], below=1)],
+            [check("AR of pro-bid", outcome("pro-bid", "ar"), METRICS["ar"], below=1, sign="")],
         ),
         claim(
             "PRO-Bid, Table 2",
@@ -139,26 +140,32 @@ def _tests(outcome: Outcome) -> Table:
         cells = [_SCORE.estimated(gain.estimate, "+"), improvement, tables.p_value(gain.estimate)]
         rows.append([budget(point), outcome.label(best), *cells])
     header = ["Budget", "Best baseline", "Gain in Score", "Improvement", "p"]
-    note = f"p is from a two-sided t-test. {INTERVALS} {PAIRED}"
+    note = f"p is from a two-sided t-test. {outcome.intervals} {PAIRED}"
     return Table("pro-bid against the best baseline", header, rows, note, text_columns=2)
 
 
 def _metrics(outcome: Outcome) -> Table:
-    shown, rows = ("value", "ar", "er", "score", "oracle_share"), []
+    shown, rows, several = ("value", "ar", "er", "score", "oracle_share"), [], outcome.options.training_seeds > 1
     for name in _grouped(outcome):
         by_seed = outcome.samples[name, outcome.headline_point].metrics["score"].mean(axis=1)
-        seeds = _SCORE.interval(by_seed.min(), by_seed.max()) if len(by_seed) > 1 else ""
-        rows.append([outcome.label(name), *(METRICS[one](outcome(name, one).mean) for one in shown), seeds])
-    header = ["Bidder", *(METRICS[one].name for one in shown), "Training seeds' Scores"]
+        seeds = [_SCORE.interval(by_seed.min(), by_seed.max()) * (len(by_seed) > 1)] * several
+        rows.append([outcome.label(name), *(METRICS[one](outcome(name, one).mean) for one in shown), *seeds])
+    header = ["Bidder", *(METRICS[one].name for one in shown)] + ["Training seeds' Scores"] * several
     title = f"Metrics at {budget(outcome.headline_point)} budget (PRO-Bid's Table 2)"
     return Table(title, header, rows, outcome.metrics_note)
 
 
 def _by_budget(outcome: Outcome) -> Figure:
-    shares = outcome.along("Share of the oracle's Score", lambda name, at: outcome(name, "oracle_share", at), percent=1)
-    broken = outcome.along("Episodes that break the cap (ER)", lambda name, at: outcome(name, "er", at), percent=1)
-    drawn = plots.curves("Budget", {at: budget(at) for at in outcome.points}, [shares, broken], outcome.names)
-    return Figure("Across budgets", drawn, INTERVALS)
+    leader = _leaders(outcome)[0]
+
+    def behind(point: float, name: str) -> Measure:
+        return outcome(name, "score", point) - outcome(leader, "score", point)
+
+    others = [name for name in outcome.ranked() if name != leader]
+    panels = [outcome.panel(f"At {budget(at)}", partial(behind, at), others, level=0) for at in outcome.points]
+    return Figure(
+        f"Score minus {leader}'s, at each budget", plots.dots(panels, outcome.names), f"{outcome.intervals} {PAIRED}"
+    )
 
 
 def _bert(outcome: Outcome) -> Table:
@@ -176,4 +183,4 @@ def _gains(outcome: Outcome) -> Table:
 
     rows = [[outcome.label(name), *(cell(name, other) for other in against)] for name in leaders]
     title = f"Differences in Score at {budget(outcome.headline_point)} budget"
-    return Table(title, ["Bidder", *(f"Minus {other}" for other in against)], rows, f"{INTERVALS} {PAIRED}")
+    return Table(title, ["Bidder", *(f"Minus {other}" for other in against)], rows, f"{outcome.intervals} {PAIRED}")

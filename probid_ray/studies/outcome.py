@@ -11,7 +11,6 @@ from probid_ray.report.tables import METRICS, Table
 from probid_ray.studies.claims import Check, Claim, check
 from probid_ray.studies.plan import Arm, Market, Options
 
-INTERVALS = "Intervals are 95%, over campaigns and training seeds."
 PAIRED = "Differences are paired: every bidder meets the same campaigns and the same luck."
 
 
@@ -52,6 +51,10 @@ class Outcome:
         return sample[metric] if sample else Measure({}, (name,))
 
     @property
+    def intervals(self) -> str:
+        return f"Intervals are 95%, over campaigns{' and training seeds' * (self.options.training_seeds > 1)}."
+
+    @property
     def metrics_note(self) -> str:
         return tables.metrics_note(self.market.data.constraint)
 
@@ -90,7 +93,7 @@ class Outcome:
             for name in names
         ]
         header = ["Bidder", *(tables.heading(metric, self.market.data.constraint) for metric in metrics)]
-        return Table(title, header, rows, f"{note} {INTERVALS}")
+        return Table(title, header, rows, f"{note} {self.intervals}")
 
     def panel(self, label: str, measure: Callable[[str], Measure], names: Iterable[str], **style: float) -> plots.Panel:
         """For `plots.dots`."""

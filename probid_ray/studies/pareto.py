@@ -14,7 +14,7 @@ from probid_ray.evaluation.metrics import share_of
 from probid_ray.report import plots, scatter
 from probid_ray.report.tables import METRICS, Metric, Table
 from probid_ray.studies.claims import Claim, check, claim
-from probid_ray.studies.outcome import INTERVALS, Figure, Outcome, Reading, signed
+from probid_ray.studies.outcome import Figure, Outcome, Reading, signed
 
 INSIDE = 0.01  # the share of its episodes that a bidder may have beyond the frontier, and still be inside it
 _SHARE, _DISTANCE = METRICS["er"], Metric("Distance", lambda value, sign: f"{value:{sign}.4f}")
@@ -84,9 +84,9 @@ def read(outcome: Outcome) -> Reading:
         name: tuple(outcome.samples[name, 1.0].grid(one)[0, :, 0] for one in ("cost", column)) for name in outcome.names
     }
     note = (
-        "Grey points are the training logs, and the black line is their frontier. Each coloured point is one campaign, "
-        "at the first training and evaluation seed. Replay is kinder than the auction that made the logs, so judge a "
-        "bidder by the panel of logged, the logged multipliers in the same replay, and not by the grey points."
+        "Pale points are the training logs, and the black line is their frontier. Each darker point is one campaign, "
+        "at the first training and evaluation seed. Replay is kinder than the auction that made the logs, so the fair "
+        "yardstick is the bidder named logged: the logged multipliers, in the same replay."
     )
     drawn = scatter.against_frontier((totals.cost, logged), frontier, clouds, label, plots.styles(outcome.names))
     rows = [
@@ -96,7 +96,7 @@ def read(outcome: Outcome) -> Reading:
     header = ["Bidder", "Value, of the frontier's at the same cost", "Episodes beyond the frontier"]
     blocks: list[Figure | Table] = [
         Figure("Outcomes against the logged frontier", drawn, note),
-        Table("Against the frontier (PRO-Bid's Figure 4)", header, rows, INTERVALS),
+        Table("Against the frontier (PRO-Bid's Figure 4)", header, rows, outcome.intervals),
     ]
     figure_4, subject = partial(claim, "PRO-Bid, Figure 4"), outcome.subject
     closer, further = reach("pro-bid") - reach("dt"), beyond("pro-bid") - beyond("logged")
@@ -110,14 +110,19 @@ def read(outcome: Outcome) -> Reading:
             [check("Episodes beyond the frontier, pro-bid minus logged", further, _SHARE, above=0)],
         ),
         figure_4(
-            "DT stays inside it.", [check("dt's episodes beyond the frontier", beyond("dt"), _SHARE, below=INSIDE)]
+            "DT stays inside it.",
+            [check("dt's episodes beyond the frontier", beyond("dt"), _SHARE, below=INSIDE, sign="")],
         ),
     ]
     answer = [
         f"{subject} wins {reach(subject).mean:.0%} of the logged frontier's value at the same cost, "
         f"and passes the frontier in {beyond(subject).mean:.1%} of its episodes."
     ]
-    answer += [] if closer.missing else [f"Its share differs from dt's by {signed(closer, 'er')}."]
+    if not closer.missing:
+        answer.append(
+            f"For dt they are {reach('dt').mean:.0%} and {beyond('dt').mean:.1%}. "
+            f"The first share differs by {signed(closer, 'er')}."
+        )
 
     arm = outcome.arms.get(("pro-bid", 1.0))
     config = arm.tasks[0].config if arm else None

@@ -11,7 +11,7 @@ from probid_ray.errors import InputError
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.estimates import Sample
 from probid_ray.evaluation.evaluate import describe_play, protocol_warnings
-from probid_ray.evaluation.exposure import Cautions
+from probid_ray.evaluation.exposure import Cautions, warnings_of
 from probid_ray.report import page
 from probid_ray.report.tables import Table, count
 from probid_ray.studies import case, findings
@@ -42,7 +42,9 @@ class Study:
         if name not in DESIGNS:
             raise InputError(f"There is no study {name}. Choose from: {', '.join(DESIGNS)}.")
         design, markets = DESIGNS[name], markets_of(data, train_data)
-        names, points = list(dict.fromkeys((options.methods or design.bidders) + options.also)), design.points(options)
+        has_bids = all(one.manifest.has_actions for one in data)
+        usual = tuple(bidder for bidder in design.bidders if bidder != "logged" or has_bids)
+        names, points = list(dict.fromkeys((options.methods or usual) + options.also)), design.points(options)
         check_configs(options, names, markets)
         arms = [arms_of(market, names, design.axis, points, options) for market in markets]
         if name != "case" and (options.period or options.advertiser):
@@ -107,8 +109,9 @@ class Study:
                     cautions[arm.name] |= one.record.cautions
                     about[arm.name] += [one.record.about] * (one.record.about not in about[arm.name])
             place = f"{market.name}: " * (len(self.markets) > 1)
-            warnings += [f"{place}{name} {text}" for name, found in cautions.items() for text in found.values()]
-            warnings += [place + text for text in protocol_warnings(market.data, self._protocol)]
+            warnings += [
+                place + text for text in warnings_of(cautions) + protocol_warnings(market.data, self._protocol)
+            ]
 
             outcome = Outcome(market, options, {(arm.name, arm.point): arm for arm in arms}, samples, cautions)
             reading = design.read(outcome)

@@ -9,7 +9,7 @@ from probid_ray.report import plots, tables
 from probid_ray.report.tables import METRICS, Table
 from probid_ray.studies import noisy
 from probid_ray.studies.claims import check, claim
-from probid_ray.studies.outcome import INTERVALS, PAIRED, Figure, Outcome, Reading, signed
+from probid_ray.studies.outcome import PAIRED, Figure, Outcome, Reading, signed
 
 ROBUST, SATURATED = 0.05, 0.02  # the changes, as shares of the Score, that still count as none
 _SCORE, _VALUE = METRICS["score"], METRICS["value"]
@@ -27,7 +27,7 @@ def _table(outcome: Outcome, title: str, axis: str, ticks: Mapping[float, str], 
             means = [METRICS[metric](outcome(name, metric, point).mean) for metric in metrics]
             rows.append([outcome.label(name), tick, *means, change])
     header = ["Bidder", axis, *(METRICS[metric].name for metric in metrics), f"Change in Score from {ticks[first]}"]
-    return Table(title, header, rows, f"{outcome.metrics_note} {INTERVALS}")
+    return Table(title, header, rows, f"{outcome.metrics_note} {outcome.intervals}")
 
 
 def _score_curves(outcome: Outcome, axis: str, ticks: Mapping[float, str], log: bool = False) -> str:
@@ -59,7 +59,7 @@ def read_caps(outcome: Outcome) -> Reading:
     ]
     note = (
         "The same trained bidders play the same campaigns and budgets under other caps. A bidder that ignored the cap "
-        f"would have flat lines in the upper row, though its Score would still rise. {INTERVALS}"
+        f"would have flat lines in the upper row, though its Score would still rise. {outcome.intervals}"
     )
     claims = [
         claim(
@@ -124,7 +124,7 @@ def read_noise(outcome: Outcome) -> Reading:
     answer += [f"{name}'s changes by {signed(change(name, end=worst))}." for name in _beside(outcome)]
     drawn = _score_curves(outcome, "Noisy training episodes", ticks)
     blocks: list[Figure | Table] = [
-        Figure("Training on noisy logs", drawn, f"{noisy.ABOUT} {INTERVALS}"),
+        Figure("Training on noisy logs", drawn, f"{noisy.ABOUT} {outcome.intervals}"),
         _table(outcome, "With noise (PRO-Bid's Figure 3)", "Noise", ticks, ("value", "ar", "er", "score")),
     ]
     return Reading(answer, claims, blocks)
@@ -160,7 +160,7 @@ def read_counterfactuals(outcome: Outcome) -> Reading:
     ]
     drawn = _score_curves(outcome, "Counterfactual actions, K", {k: f"K = {k:g}" for k in points}, log=True)
     blocks: list[Figure | Table] = [
-        Figure("The number of counterfactual actions", drawn, f"{INTERVALS} {PAIRED}"),
+        Figure("The number of counterfactual actions", drawn, f"{outcome.intervals} {PAIRED}"),
         _table(outcome, "By K (PRO-Bid's Figure 7)", "K", ticks, ("value", "ar", "er", "score")),
     ]
     return Reading(answer, claims, blocks)

@@ -66,6 +66,11 @@ def test_other_prices_under_the_same_terms_are_another_scale(run, first_period, 
     assert "prices over p here are" in cautions(run, dear)["other scale"]
 
 
+def test_another_kind_of_limit_is_another_goal(run, first_period, tmp_path):
+    found = cautions(run, ingested(tmp_path, first_period, constraint="budget"))["other goal"]
+    assert found == "learned to win conversions under a CPA cap, and is scored on conversions under a budget alone."
+
+
 def test_the_flag_stands_in_the_answer_and_in_every_table(run, raw_market, tmp_path, capsys):
     names, protocol = {"mine": run, "idle": "constant:0"}, Protocol(split="train", budgets=(1,), seeds=1)
     results = Evaluation.prepare(names, raw_market, protocol).run(str(tmp_path))

@@ -20,6 +20,7 @@ from probid_ray.studies.shelf import Means, train_offline
 from probid_ray.studies.study import Study
 from tests.browser import assert_reads_well, seen_in_chromium
 from tests.helpers import EAGER, TINY, ingested, step_table
+from tests.test_docs import blocks
 
 SMALL = TINY | {"validations": 1, "target_scales": [1.0]}
 CONFIGS = {"pro-bid": SMALL | EAGER, "dt": SMALL}
@@ -226,3 +227,9 @@ def test_wrong_input_exits_with_2_before_any_work(command, cause, market, tmp_pa
         main(["study", *words, "--out", str(tmp_path / "out")])
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_docs_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("python", "studies.md")[0])
+    assert "At 100% budget, dt scores" in capsys.readouterr().out
