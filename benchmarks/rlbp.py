@@ -52,7 +52,7 @@ def gains(campaigns: int = 2000, seed: int = 100, start: tuple[float, float, flo
 
 def coverage(run: str, logs: int = 200, campaigns: int = 300, seed: int = 300) -> None:
     """How often the intervals for a trained bandit cover its true one-day value, over small logs of 7 days."""
-    from probid_ray.rlbp.bandit import BanditRun, one_day, policy_of
+    from probid_ray.rlbp.bandit import BanditRun, one_day
     from probid_ray.rlbp.compare import Changes, Judge
     from probid_ray.rlbp.logs import read_log
     from probid_ray.rlbp.simulate import simulate
@@ -60,8 +60,10 @@ def coverage(run: str, logs: int = 200, campaigns: int = 300, seed: int = 300) -
     with tempfile.TemporaryDirectory() as folder:
         simulate(PlatformSpec(campaigns=logs * campaigns, days=7, seed=seed), folder)
         rows, bandit = read_log([folder]).decisions, BanditRun.open(run).bandit()
-    q = bandit.q(rows.states)
-    judge, policy = Judge(rows, bandit.config, one_day(q, bandit.config)), policy_of(q, rows.states, bandit.config)
+    judge, policy = (
+        Judge(rows, bandit.config, one_day(bandit.q(rows.states), bandit.config)),
+        bandit.policy(rows.states),
+    )
     small = [judge[mine].compare(policy[mine]).estimates for mine in (rows.unit % logs == k for k in range(logs))]
     whole = judge.compare(policy).best
     print(f"{logs} logs of {campaigns} campaigns and {len(rows) // logs} rows.\n")

@@ -93,7 +93,8 @@ def train(
     log = read_log(logs, features, reading(column, decimal_comma))
     torch.set_num_threads(1)  # as on a backtest's actors; more would not speed up so small a network
     run = learn.train(log, settings, seed, out)
-    print(f"{log.counts.describe()}\nFeatures: {', '.join(log.features)}.\n{run.manifest.why}\nBandit: {run.location}")
+    print(f"{log.counts.describe()}\nFeatures: {', '.join(log.features)}.")
+    print(f"{run.manifest.why} It chooses with β times {run.manifest.beta_factor:.2f}.\nBandit: {run.location}")
 
 
 def backtest(

@@ -66,15 +66,19 @@ def tradeoff(results: Backtest) -> Figure:
     axes = figure.subplots()
     x, across = _bars([point.changes.utilization_change for point in points])
     y, up = _bars([point.changes.cpc_change for point in points])
-    lines: dict[str, Any] = {"rlbp": axes.errorbar(x, y, up, across, "o-", ms=4, elinewidth=0.8, color=_BANDIT)}
+    lines: dict[str, Any] = {"as β varies": axes.errorbar(x, y, up, across, ".-", ms=4, elinewidth=0.8, color=_BANDIT)}
     for point, at in zip(points, zip(x, y, strict=True), strict=True):
         text = f"β ×{point.beta_factor:g}" + " (not valid)" * (not point.valid)
         axes.annotate(text, at, xytext=(-7, 5), textcoords="offset points", ha="right", color=_BANDIT, fontsize=9)
-    marks = {"default": ("s", _TRUTH), "best-fixed": ("x", _RIVAL), "hindsight": ("*", "#009e73")}
+    marks = {
+        "rlbp": ("o", _BANDIT),
+        "default": ("s", _TRUTH),
+        "best-fixed": ("x", _RIVAL),
+        "hindsight": ("*", "#009e73"),
+    }
     for row in results.summary:
-        if row.policy in marks:
-            marker, colour = marks[row.policy]
-            (lines[row.policy],) = axes.plot(row.utilization_change, row.cpc_change, marker, ms=9, color=colour)
+        marker, colour = marks[row.policy]
+        (lines[row.policy],) = axes.plot(row.utilization_change, row.cpc_change, marker, ms=9, color=colour)
     lines["utilisation's floor"] = axes.axvline(UTILIZATION_FLOOR, color="#888888", linestyle=":")
     axes.set(xlabel="Change in utilisation", ylabel="Change in CPC")
     axes.margins(0.1)

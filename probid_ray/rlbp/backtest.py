@@ -9,7 +9,7 @@ import numpy as np
 from probid_ray.data.workers import InProcess, Workers
 from probid_ray.errors import InputError
 from probid_ray.rlbp import choice
-from probid_ray.rlbp.bandit import Bandit, BanditRun, one_day, policy_of
+from probid_ray.rlbp.bandit import Bandit, BanditRun, one_day
 from probid_ray.rlbp.compare import Judge
 from probid_ray.rlbp.config import BanditConfig
 from probid_ray.rlbp.controller import ACTIONS, ALPHA, DEFAULT_ACTION
@@ -18,7 +18,7 @@ from probid_ray.rlbp.learn import check_learnable, fit
 from probid_ray.rlbp.lifetimes import Arm, Policy, ab_test
 from probid_ray.rlbp.results import Backtest, Slice, Summary, Tradeoff
 
-BETA_FACTORS = (0.0, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
+BETA_FACTORS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 8.0)
 _DAYS_LEFT = {"1": 1, "2–3": 2, "4–7": 4, "8–14": 8, "15–21": 15, "22+": 22}  # where each band begins
 _MOST_AB_CAMPAIGNS = 5000
 
@@ -62,14 +62,15 @@ def backtest(plan: Plan, workers: Workers | None = None) -> Backtest:
     seeds = range(first, first + (plan.seeds if plan.retrain else 1))
     bandits = workers.map(partial(_fit, earlier, config), seeds, "Training") if plan.retrain else [plan.run.bandit()]
 
-    rows = held_out.decisions
+    rows, days_left = held_out.decisions, held_out.decisions.states.days_left
     qs = [bandit.q(rows.states) for bandit in bandits]
     judge = Judge(rows, config, one_day(np.mean(qs, axis=0), config))
 
-    def policies(beta_factor: float = 1.0) -> np.ndarray:  # [seeds, N, 9]
-        return np.stack([policy_of(q, rows.states, config, beta_factor) for q in qs])
+    def policies(factors: list[float]) -> np.ndarray:  # [seeds, N, 9]
+        return np.stack([choice.policy(q, days_left, config, k) for q, k in zip(qs, factors, strict=True)])
 
-    policy, fixed = policies().mean(axis=0), best_fixed_action(earlier.decisions, config)
+    own = policies(factors := [bandit.beta_factor for bandit in bandits])
+    policy, fixed = own.mean(axis=0), best_fixed_action(earlier.decisions, config)
     rivals = {"default": choice.always(DEFAULT_ACTION, len(rows)), "best-fixed": choice.always(fixed, len(rows))}
     if judge.knows_truth:
         rivals["hindsight"] = choice.always(judge.fused(rows.replayed).argmax(axis=1), len(rows))
@@ -82,10 +83,9 @@ def backtest(plan: Plan, workers: Workers | None = None) -> Backtest:
         ]
 
     def tradeoff(factor: float) -> Tradeoff:
-        found = judge.compare(policies(factor).mean(axis=0))
+        found = judge.compare(policies([factor] * len(qs)).mean(axis=0))
         return Tradeoff(beta_factor=factor, changes=found.best, valid=Summary.of("rlbp", found).valid)
 
-    days_left = rows.states.days_left
     groups = {one.name: one for one in slices({"all": days_left > 0, "ended": days_left == 1})}
     compared = {"rlbp": groups["all"].comparison} | {name: judge.compare(one) for name, one in rivals.items()}
     band = np.digitize(days_left, list(_DAYS_LEFT.values())) - 1
@@ -99,11 +99,12 @@ def backtest(plan: Plan, workers: Workers | None = None) -> Backtest:
         retrained=plan.retrain,
         train_days=earlier.days if plan.retrain else plan.run.manifest.days,
         held_out_days=held_out.days,
+        beta_factors=factors,
         best_fixed_action=fixed,
         summary=[Summary.of(name, comparison) for name, comparison in compared.items()],
         groups=groups,
         over_best_fixed=judge.compare(policy, rivals["best-fixed"]),
-        seeds={seed: judge.compare(one).best for seed, one in zip(seeds, policies(), strict=True)},
+        seeds={seed: judge.compare(one).best for seed, one in zip(seeds, own, strict=True)},
         by_day=slices({name: rows.day == k for k, name in enumerate(held_out.days)}),
         by_days_left=slices({name: band == k for k, name in enumerate(_DAYS_LEFT)}),
         tradeoff=[tradeoff(factor) for factor in BETA_FACTORS],
@@ -122,7 +123,7 @@ def best_fixed_action(rows: Decisions, config: BanditConfig) -> int:
 
 
 def _fit(log: Log, config: BanditConfig, seed: int) -> Bandit:
-    return fit(log, config, seed).best
+    return fit(log, config, seed).finished()
 
 
 def _ab_test(log: Log, bandits: list[Bandit], fixed: int, workers: Workers) -> list[Arm]:

@@ -28,6 +28,7 @@ class Bandit:
     features: list[str]
     campaigns: pa.Array  # those with an encoding of their own
     network: QNetwork
+    beta_factor: float = 1.0
 
     def numbers(self, campaigns: np.ndarray) -> torch.Tensor:
         found = pc.index_in(pa.array(campaigns, pa.string()), self.campaigns)
@@ -44,11 +45,7 @@ class Bandit:
 
     def policy(self, states: States) -> np.ndarray:
         """[N, 9] the probability of each action."""
-        return policy_of(self.q(states), states, self.config)
-
-
-def policy_of(q: np.ndarray, states: States, config: BanditConfig, beta_factor: float = 1.0) -> np.ndarray:
-    return choice.probabilities(choice.fuse(q, beta_factor * choice.beta(states.days_left, config)), config)
+        return choice.policy(self.q(states), states.days_left, self.config, self.beta_factor)
 
 
 def one_day(q: np.ndarray, config: BanditConfig) -> np.ndarray:
@@ -72,6 +69,7 @@ class BanditManifest(BaseModel):
     features: list[str]
     counts: Counts
     simulated_gains: tuple[float, float, float] | None  # the platform's defaults, if the logs are simulated
+    beta_factor: float  # that meets `utilization_goal`
     why: str
     history: list[Validation]
 
@@ -101,4 +99,4 @@ class BanditRun:
             network.load_state_dict(safetensors.torch.load(storage.read_bytes(storage.join(self.location, WEIGHTS))))
         except (OSError, RuntimeError, pa.ArrowInvalid, safetensors.SafetensorError) as error:
             raise InputError(f"{self.location} is damaged: {error}. Train it again.") from None
-        return Bandit(config, features, campaigns, network)
+        return Bandit(config, features, campaigns, network, self.manifest.beta_factor)

@@ -36,6 +36,11 @@ def probabilities(scores: np.ndarray, config: BanditConfig) -> np.ndarray:
     return (1 - config.exploration) * odds / odds.sum(axis=1, keepdims=True) + config.exploration / ACTIONS
 
 
+def policy(q: np.ndarray, days_left: np.ndarray, config: BanditConfig, beta_factor: float) -> np.ndarray:
+    """From values [N, 9, 2] to probabilities [N, 9]."""
+    return probabilities(fuse(q, beta_factor * beta(days_left, config)), config)
+
+
 def always(action: int | np.ndarray, rows: int) -> np.ndarray:
     """[N, 9] the policy that is sure of one action, or of one for each row."""
     return np.broadcast_to(np.eye(ACTIONS)[action], (rows, ACTIONS))

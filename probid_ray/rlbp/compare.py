@@ -12,6 +12,8 @@ from probid_ray.rlbp.controller import DEFAULT_ACTION
 from probid_ray.rlbp.decisions import Decisions
 from probid_ray.rlbp.estimators import Interval, Support, Terms, ratio, sums, support
 
+_NEVER = 1e-4  # a sharp softmax leaves propensities that are above 0, yet give no rows
+
 
 class Changes(BaseModel):
     """Fractions. Each is a mean over campaign-days, but for spend, which is weighted by money."""
@@ -86,7 +88,7 @@ class Judge:
 
     def support(self, policy: np.ndarray) -> Support:
         logging = self.rows.propensities
-        unsupported = None if np.isnan(logging).any() else (policy * (logging == 0)).sum(axis=1).mean()
+        unsupported = None if np.isnan(logging).any() else (policy * (logging < _NEVER)).sum(axis=1).mean()
         return support(self._weight(policy), self.rows.unit, unsupported)
 
     @property

@@ -99,7 +99,7 @@ def support(weight: np.ndarray, unit: np.ndarray, unsupported: float | None = No
     if unsupported is not None and unsupported > MOST_UNSUPPORTED:
         problem = (
             f"The estimate is not valid: {unsupported:.1%} of the new policy's probability is on actions "
-            "that the logging policy could not take."
+            "that the logging policy as good as never takes."
         )
     elif ess < LEAST_ESS:
         problem = f"An effective sample of {ess:,.0f} (of {rows:,} rows) supports no conclusion."

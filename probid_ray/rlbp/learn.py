@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from probid_ray.rlbp.bandit import MANIFEST, Bandit, BanditManifest, BanditRun, 
 from probid_ray.rlbp.config import BanditConfig
 from probid_ray.rlbp.controller import ACTIONS
 from probid_ray.rlbp.decisions import Log
+from probid_ray.rlbp.goal import beta_factor_for_goal
 from probid_ray.rlbp.network import QNetwork, backups, q_loss
 
 _HELD_OUT = 0.1  # of the rows, from every day, so that the latest days are learned from too
@@ -65,10 +67,13 @@ class Learner:
         return self.history[-1] if self._config.discount else min(self.history, key=lambda one: one.loss)
 
     def train(self) -> Iterator[Validation]:
-        """After each validation, `best` is the bandit so far."""
+        """After each validation, `best` is the bandit so far, with β as it is given."""
         config, network = self._config, self._network
         shared = [weight for weight in network.parameters() if weight is not network.encoding.weight]
-        groups = [{"params": shared}, {"params": [network.encoding.weight], "lr": config.encoding_rate * config.learning_rate}]
+        groups = [
+            {"params": shared},
+            {"params": [network.encoding.weight], "lr": config.encoding_rate * config.learning_rate},
+        ]
         optimizer = torch.optim.AdamW(groups, config.learning_rate, weight_decay=config.weight_decay, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, config.steps)
         stops = {math.ceil(config.steps * (k + 1) / config.validations) for k in range(config.validations)}
@@ -84,8 +89,11 @@ class Learner:
             if step in stops:
                 yield self._validate(step)
 
+    def finished(self) -> Bandit:
+        return replace(self.best, beta_factor=beta_factor_for_goal(self.best, self._log.decisions))
+
     def write(self, out: str) -> BanditRun:
-        log, rule = self._log, "the last" if self._config.discount else "the lowest"
+        log, bandit, rule = self._log, self.finished(), "the last" if self._config.discount else "the lowest"
         manifest = BanditManifest(
             config=self._config,
             seed=self._seed,
@@ -96,10 +104,11 @@ class Learner:
             features=log.features,
             counts=log.counts,
             simulated_gains=log.platform.gains if log.platform else None,
+            beta_factor=bandit.beta_factor,
             why=f"Step {self.chosen.step} has {rule} held-out loss, {self.chosen.loss:.3f}.",
             history=self.history,
         )
-        return BanditRun.write(out, self.best, manifest)
+        return BanditRun.write(out, bandit, manifest)
 
     def _loss(self, positions: np.ndarray) -> Tensor:
         rows = torch.from_numpy(positions)
@@ -119,7 +128,7 @@ class Learner:
             raise DivergedError(f"The bandit's loss is {loss} at step {step}. Lower learning_rate.")
         self.history.append(validation := Validation(step=step, loss=loss))
         if self.chosen is validation:
-            self.best = copy.deepcopy(self._live)
+            self.best = replace(self._live, network=copy.deepcopy(self._network))
         self._network.train()
         return validation
 

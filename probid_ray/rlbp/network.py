@@ -37,8 +37,7 @@ class QNetwork(nn.Module):
         """From the training rows [N, F] and [N, 2], so that neither the currency nor the effects' size matters."""
         self.fill.copy_(features.nanmedian(dim=0).values.nan_to_num(0.0))
         self.unit.copy_(features.abs().where(features != 0, torch.nan).nanmedian(dim=0).values.nan_to_num(1.0))
-        size = rewards.square().mean(dim=0).sqrt()
-        self.scale.copy_(size.where(size > 0, 1.0))
+        self.scale.copy_(rewards.square().mean(dim=0).sqrt().clamp(min=1e-6))  # a reward that never moves has no say
 
     def forward(self, campaign: Tensor, features: Tensor) -> Tensor:
         """Q [B, 9, 2] from campaigns' numbers [B] and features [B, F], in which NaN is a missing value."""

@@ -13,7 +13,7 @@ import pyarrow.csv
 from probid_ray import storage
 from probid_ray.bidders.pid import Gains
 from probid_ray.data import labels
-from probid_ray.data.table import Column, read_table
+from probid_ray.data.logs.table import Column, read_table
 from probid_ray.errors import InputError
 from probid_ray.market.draws import key_of
 from probid_ray.rlbp import lookup
@@ -139,14 +139,11 @@ def _write(out: str, columns: dict[str, np.ndarray]) -> None:
             table = table.set_column(table.column_names.index(name), name, table[name].cast(pa.int64()))
         elif is_csv and pc.any(pc.match_substring_regex(table[name], "^[-=+@]")).as_py():
             raise InputError(f"A {name} begins with one of = + - @, which a spreadsheet would run. Write .parquet.")
-    try:
-        if is_csv:
-            with storage.writing(out) as stream:
-                pyarrow.csv.write_csv(table, stream)
-        else:
-            storage.write_table(out, table)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error}") from None
+    if is_csv:
+        with storage.writing(out) as stream:
+            pyarrow.csv.write_csv(table, stream)
+    else:
+        storage.write_table(out, table)
 
 
 def _ending(out: str) -> str:

@@ -72,6 +72,7 @@ class Backtest(BaseModel):
     retrained: bool  # False where the run's own weights were judged
     train_days: list[str]
     held_out_days: list[str]
+    beta_factors: list[float]  # that each seed chooses with
     best_fixed_action: int
     summary: list[Summary]
     groups: dict[str, Slice]  # `all` campaign-days, and the last days of campaigns that `ended`

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from probid_ray import storage
-from probid_ray.rlbp.bandit import BanditRun, one_day, policy_of
+from probid_ray.rlbp.bandit import BanditRun, one_day
 from probid_ray.rlbp.compare import Judge
 from probid_ray.rlbp.config import BanditConfig
 from probid_ray.rlbp.decisions import Log
@@ -15,7 +15,7 @@ from probid_ray.training.space import Space
 
 
 class BanditSpace(Space):
-    SHARED: ClassVar = {"validations", "alpha", "beta_last", "beta_early", "horizon"}  # β defines the score itself
+    SHARED: ClassVar = {"validations", "alpha", "beta_last", "beta_early", "horizon", "utilization_goal"}
 
     def config(self, parameters: dict[str, Any]) -> BanditConfig:
         return BanditConfig.of(self.fixed | parameters)
@@ -51,11 +51,12 @@ class BanditSearch(Search):
         return manifest.config.model_dump(), manifest.why
 
     def train(self, parameters: dict[str, Any], out: str) -> Iterator[Progress]:
+        """It chooses with the same β that scores it. The winner's config keeps its own `utilization_goal`."""
         config, rows = self.space.config(parameters), self.validation.decisions
         learner = Learner(self.earlier, config, self.seed)
         for validation in learner.train():
-            q = learner.best.q(rows.states)
-            found = Judge(rows, config, one_day(q, config)).compare(policy_of(q, rows.states, config))
+            judge = Judge(rows, config, one_day(learner.best.q(rows.states), config))
+            found = judge.compare(learner.best.policy(rows.states))
             if last := validation.step == config.steps:
                 learner.write(out)
             yield Progress(validation.step, found.estimates["dr"].reward.value, last)
