@@ -101,7 +101,7 @@ def summarise(
     def interval(means: np.ndarray) -> list:
         return np.quantile(means, [0.025, 0.975]).tolist() if scores.shape[-1] > 1 else [None, None]
 
-    metrics, can_score = by_campaign(grid), grid("oracle_score").any(axis=(2, 3))
+    metrics, can_score = by_campaign(grid), grid("oracle_score").sum(axis=(2, 3)) > 0
     scores = metrics["score"]
     resampled = resampled_means(scores)
 

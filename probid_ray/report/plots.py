@@ -108,9 +108,6 @@ def legend(figure: Figure, lines: Mapping[str, Any]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.21 * ((len(lines) - 1) // columns))
 
 
-_legend = legend
-
-
 class Panel(NamedTuple):
     label: str
     values: Mapping[str, Any]  # for each bidder, [..., 3]: the mean and its interval's ends, which may be None

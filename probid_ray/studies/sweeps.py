@@ -87,7 +87,7 @@ def read_caps(outcome: Outcome) -> Reading:
         ),
     ]
     answer = [f"{span.capitalize()}, {subject}'s conversions change by {signed(response(subject), 'value')}."]
-    answer += [f"{name}'s change by {signed(response(name), 'value')}." for name in _beside(outcome)]
+    answer += [f"{name}'s conversions change by {signed(response(name), 'value')}." for name in _beside(outcome)]
     blocks: list[Figure | Table] = [
         Figure("The response to the cap", plots.curves("Cap, of the logged one", ticks, panels, outcome.names), note),
         _table(outcome, "Under other caps (PRO-Bid's Figure 2)", "Cap", ticks, ("value", "ar", "er", "score")),
@@ -121,7 +121,7 @@ def read_noise(outcome: Outcome) -> Reading:
         figure_3("It is CDPR that protects PRO-Bid.", suffers_less_than("pro-bid-no-cdpr")),
     ]
     answer = [f"{span.capitalize()}, {subject}'s Score changes by {signed(change(subject, end=worst))}."]
-    answer += [f"{name}'s changes by {signed(change(name, end=worst))}." for name in _beside(outcome)]
+    answer += [f"{name}'s Score changes by {signed(change(name, end=worst))}." for name in _beside(outcome)]
     drawn = _score_curves(outcome, "Noisy training episodes", ticks)
     blocks: list[Figure | Table] = [
         Figure("Training on noisy logs", drawn, f"{noisy.ABOUT} {outcome.intervals}"),
