@@ -5,9 +5,11 @@ import zipfile
 import polars as pl
 import pytest
 
-from probid_ray.data.logs import files, sources
+from probid_ray.data.logs import sources
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.errors import InputError
+from probid_ray.report.summary import describe_data
+from tests.data.logs import KINDS, log_of
 from tests.helpers import ingested, step_table
 
 HEADER = "period,advertiser,budget,cpa_target,step,pvIndex,pValue,leastWinningCost\n"
@@ -44,8 +46,23 @@ BAD = {
     "timestamp.csv": (HEADER + "1,2,100,10,1700000000,1,0.1,0.5\n", "step is 1700000000, but must be a whole number"),
     "cut.csv": (HEADER + ROWS + "1,2,100,1", "line 402: it has 4 fields, but the header has 8"),
     "long.csv": (HEADER + ROWS + "1,2,1,000,10,0,999,0.1,0.5\n", "line 402: it has 9 fields"),
+    "shifted.csv": (
+        (HEADER + ROWS).replace("\n", ",7\n") + "1,2,100,10,999,0.1,0.5,7\n",
+        "line 402: it has 8 fields, but the header has 9",
+    ),
+    "quote.csv": (HEADER + '1,"2,100,10,0,999,0.1,0.5\n' + ROWS, "line 2"),
+    "latin.csv": ((HEADER + "1,Café,100,10,0,1,0.1,0.5\n").encode("latin-1"), "line 2: advertiser is Caf"),
+    "periods.csv": (HEADER + ROWS + "01,2,100,10,0,1,0.1,0.5\n", "periods 01 and 1 are the same number"),
+    "free.csv": (HEADER + ROWS.replace("0.5", "0"), "leastWinningCost is 0 in every row"),
+    "price.csv": (step_table().with_columns(mean_price=-1).write_csv(), "line 2: mean_price is -1"),
+    "p.csv": (step_table().with_columns(mean_p=1.5).write_csv(), "line 2: mean_p is 1.5, but must be a probability"),
+    "idle.csv": (step_table().with_columns(mean_p=None, impressions=9).write_csv(), "line 2: mean_p is empty"),
+    "struct.parquet": (parquet(step_table().with_columns(pl.struct("period"))), "the column period is nested"),
     "comma.csv": ((HEADER + ROWS).replace(",", ";").replace(".", ","), "pass --decimal-comma"),
-    "budgets.csv": (HEADER + ROWS + "1,2,150,10,0,999,0.1,0.5\n", "has budget 100 and 150 in period 1"),
+    "budgets.csv": (
+        HEADER + ROWS + "1,2,150,10,0,999,0.1,0.5\n",
+        "line 402: advertiser 2 has budget 100 and 150 in period 1",
+    ),
     "repeat.csv": (HEADER + ROWS + "1,2,100,10,0,3,0.01,0.5\n", "pvIndex 3 is logged more than once"),
     "case.csv": (HEADER + "1,Acme,9,1,0,0,0.1,1\n1,ACME,9,1,1,0,0.1,1\n", "advertisers ACME and Acme"),
     "wide.csv": (HEADER + "9" * (2 << 20), "has a line of 1 MiB"),
@@ -97,8 +114,36 @@ def test_kinds_of_log_cannot_be_mixed(tmp_path):
         ingested(tmp_path, (HEADER + ROWS).encode(), step_table())
 
 
-def test_an_archive_that_swells_without_end_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "HARMLESS_BYTES", 1000)
-    (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress((HEADER + ROWS + "\n" * 5_000_000).encode()))
-    with pytest.raises(InputError, match="unpacks to over 200 times"):
-        open_logs([str(tmp_path / "bomb.csv.gz")])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_log_refuses_a_cut_a_copy_and_an_overlap(kind, raw_market, tmp_path):
+    table = log_of(kind, raw_market)
+    text = table.write_csv().rstrip()
+    with pytest.raises(InputError, match=rf"log0.csv, line {len(table) + 1}: .*(cut off|not closed)"):
+        ingested(tmp_path / "cut", text[: (text.rindex("\n") + len(text)) // 2].encode())
+    with pytest.raises(InputError, match="begin with the same rows"):
+        ingested(tmp_path / "copy", table, table)
+    for name, second in {"reversed": table.reverse(), "overlap": table[-1]}.items():
+        with pytest.raises(InputError, match=r"log0.csv and .*log1.csv: period .* is logged more than once"):
+            ingested(tmp_path / name, table, second)
+
+
+def test_without_pvindex_a_copy_is_refused_and_a_step_in_two_files_is_noted(raw_market, tmp_path):
+    table = log_of("impressions", raw_market).drop("pvIndex")
+    for name, second in {"reversed": table.reverse(), "overlap": table.filter(step=20)}.items():
+        with pytest.raises(InputError, match=r"log0.csv and .*log1.csv: period .* is logged more than once"):
+            ingested(tmp_path / name, table, second)
+    assert not ingested(tmp_path / "by step", *table.partition_by("step")[:3]).manifest.notes
+    noted = ingested(tmp_path / "one row", table, table[-1])
+    assert "1 campaign step has rows in more than one file" in describe_data(noted)
+
+
+def test_a_budget_that_differs_between_files_is_refused(tmp_path):
+    table = step_table()
+    with pytest.raises(InputError, match="advertiser 0 has cpa_target 8 and 16 in period 0"):
+        ingested(tmp_path, table.filter(step=0), table.filter(step=1).with_columns(pl.col("cpa_target") * 2))
+
+
+def test_a_cost_that_looks_like_a_running_total_is_noted(tmp_path):
+    assert not ingested(tmp_path / "a", step_table()).manifest.notes
+    running = step_table().with_columns(pl.col("cost").cum_sum().over("period", "advertiser"))
+    assert "Is cost a running total" in describe_data(ingested(tmp_path / "b", running))

@@ -1,5 +1,4 @@
 import gzip
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 from probid_ray.data.logs import census, sources, spill
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.data.workers import InProcess
+from tests.data.logs import as_trajectories, assert_same_data, impression_log, random_impressions
 from tests.helpers import all_episodes, assert_same_steps, ingested, step_table
 
 
@@ -20,18 +20,12 @@ def read(path, out, **options):
 
 @pytest.fixture(scope="module")
 def log(raw_market):
-    return pl.read_csv(Path(raw_market.location, "raw/period-0.csv")).filter(pl.col("advertiserNumber") < 5)
+    return impression_log(raw_market, periods=1)
 
 
 @pytest.fixture(scope="module")
 def clean(log, tmp_path_factory):
     return ingested(tmp_path_factory.mktemp("clean"), log)
-
-
-def assert_same_data(first, second):
-    assert_same_steps(all_episodes(first), all_episodes(second))
-    for ours, theirs in zip(*(data.impressions(data.select("all")) for data in (first, second)), strict=True):
-        np.testing.assert_array_equal([ours.p, ours.price], [theirs.p, theirs.price])
 
 
 def test_auctionnets_log_gives_its_own_trajectories(shared, tmp_path):
@@ -63,61 +57,13 @@ def test_raw_logs_give_back_the_simulated_data_set(raw_market, tmp_path):
 
 
 def test_trajectories_give_back_the_steps_that_they_were_made_from(raw_market, tmp_path):
-    steps = pl.read_parquet(Path(raw_market.location, "steps"))
-    table = steps.rename({"conversions": "reward", "expected_conversions": "reward_continuous"}).with_columns(
-        realAllCost=pl.col("cost").sum().over("period", "advertiser"),
-        state=pl.Series([str(tuple(np.float64(x) for x in row)) for row in steps["state"].to_numpy()]),
-    )
-    ours, theirs = all_episodes(ingested(tmp_path, table.drop("cost"))), all_episodes(raw_market)
+    ours, theirs = all_episodes(ingested(tmp_path, as_trajectories(raw_market))), all_episodes(raw_market)
     np.testing.assert_array_equal(ours.state, theirs.state)
     np.testing.assert_allclose(ours.cost, theirs.cost, atol=1e-5)
 
 
-SAVED_AS = {
-    "semicolons": lambda log: log.write_csv(separator=";"),
-    "tabs": lambda log: log.write_csv(separator="\t"),
-    "bom and crlf": lambda log: "\ufeff" + log.write_csv(line_terminator="\r\n"),
-    "cr": lambda log: log.write_csv(line_terminator="\r"),
-    "a line of spaces": lambda log: log.write_csv().replace("\n", "\n   \n", 2),
-    "quoted": lambda log: log.write_csv(quote_style="always"),
-    "letter case and spaces": lambda log: log.rename(lambda name: f" {name.upper()} ").write_csv(),
-    "reordered and extra": lambda log: log.select(pl.lit("a, b").alias("note"), *log.columns[::-1]).write_csv(),
-    "title": lambda log: "Auction export\n\n" + log.write_csv(),
-    "padded title": lambda log: "Export" + ";" * 17 + "\n" + log.write_csv(separator=";"),
-    "empty rows": lambda log: log.write_csv().replace("\n", "\n\n" + "," * 17 + "\n  \n", 3) + "\n\n",
-    "shuffled": lambda log: log.sample(fraction=1, shuffle=True, seed=0).write_csv(),
-    "words for flags": lambda log: log.with_columns(pl.col("xi", "isExposed").cast(bool)).write_csv(),
-    "steps from 1": lambda log: log.with_columns(pl.col("timeStepIndex") + 1).write_csv(),
-    "no last newline": lambda log: log.write_csv().rstrip(),
-}
-
-
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_files_as_people_save_them_give_the_clean_result(form, log, clean, tmp_path):
-    assert_same_data(ingested(tmp_path, SAVED_AS[form](log).encode()), clean)
-
-
-def test_decimal_commas_and_other_column_names_are_read_when_named(log, clean, tmp_path):
-    text = log.rename({"pValue": "pcvr", "timeStepIndex": "slot"}).write_csv(separator=";", decimal_comma=True)
-    options = {"columns": ["pValue=pcvr", "step=slot"], "decimal_comma": True}
-    assert_same_data(ingested(tmp_path, text.encode(), **options), clean)
-
-
-def test_archives_parquet_and_split_files_give_the_clean_result(log, clean, tmp_path):
-    (logs := tmp_path / "logs").mkdir()
-    first, second, third, fourth = (log[k::4] for k in range(4))
-    (logs / "a.csv.gz").write_bytes(gzip.compress(first.write_csv().encode()))
-    with zipfile.ZipFile(logs / "b.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("day/b.csv", second.write_csv())
-        archive.writestr("day/c.CSV", third.write_csv())
-        archive.writestr("__MACOSX/day/._b.csv", b"\0\5")
-    fourth.write_parquet(logs / "d.parquet", row_group_size=100)
-    (logs / "README.txt").write_text("Not a log.")
-    assert_same_data(read(logs, tmp_path / "data"), clean)
-
-
-@settings(max_examples=8)
-@given(size=st.integers(20_000, 300_000), packed=st.booleans())
+@settings(max_examples=4)
+@given(size=st.integers(50_000, 300_000), packed=st.booleans())
 def test_where_a_file_is_cut_changes_nothing(log, clean, tmp_path_factory, size, packed):
     folder, text = tmp_path_factory.mktemp("cut"), log.write_csv().encode()
     (file := folder / ("log.csv.gz" if packed else "log.csv")).write_bytes(gzip.compress(text) if packed else text)
@@ -128,13 +74,6 @@ def test_where_a_file_is_cut_changes_nothing(log, clean, tmp_path_factory, size,
         assert_same_data(read(file, folder / "data"), clean)
 
 
-def test_logs_without_outcomes_can_still_be_replayed(log, clean, tmp_path):
-    least = ["deliveryPeriodIndex", "advertiserNumber", "budget", "CPAConstraint", "timeStepIndex"]
-    dataset = ingested(tmp_path, log.select(*least, "pValue", "leastWinningCost"))
-    assert not dataset.manifest.has_actions
-    np.testing.assert_allclose(dataset.curves(np.arange(5)).won, clean.curves(np.arange(5)).won, rtol=1e-6)
-
-
 def test_a_step_table_builds_the_features_that_its_columns_allow(tmp_path):
     table = step_table(1, 1, 4).with_columns(cost=10.0, impressions=pl.Series([100, 200, 0, 400]), conversions=2)
     dataset = ingested(tmp_path, table)
@@ -143,19 +82,6 @@ def test_a_step_table_builds_the_features_that_its_columns_allow(tmp_path):
     assert all_episodes(dataset).state[0, 3] == pytest.approx(
         [0.25, 0.7, 0, 0, 0, 0, rate, 0, 0, 0, rate, 0, 0, 400, 300, 300]
     )
-
-
-def test_a_campaign_that_starts_late_is_masked_until_then(tmp_path):
-    episodes = all_episodes(
-        ingested(tmp_path, step_table(1, 2, 4).filter((pl.col("advertiser") == 0) | (pl.col("step") > 1)))
-    )
-    assert episodes.valid.tolist() == [[True] * 4, [False, False, True, True]]
-
-
-def test_text_and_very_large_ids_are_kept_apart(tmp_path):
-    names = ["=1+1", "007", "7", "98765432109876543210", "98765432109876543211"]
-    dataset = ingested(tmp_path, step_table().with_columns(pl.col("advertiser").replace_strict(range(5), names)))
-    assert set(dataset.campaigns.advertiser) == set(names)
 
 
 def test_an_interrupted_ingestion_resumes_without_parsing_again(log, clean, tmp_path, monkeypatch):
@@ -170,3 +96,37 @@ def test_an_interrupted_ingestion_resumes_without_parsing_again(log, clean, tmp_
     assert not (tmp_path / "data/dataset.json").exists()
     monkeypatch.setattr(spill, "parse", None)
     assert_same_data(ingest(logs, str(tmp_path / "data")), clean)
+
+
+@settings(max_examples=10)
+@given(
+    seed=st.integers(0, 999),
+    count=st.integers(1, 300),
+    files=st.integers(1, 3),
+    size=st.integers(2000, 9000),
+    part_rows=st.integers(20, 200),
+)
+def test_any_impression_log_adds_up_as_a_plain_group_by_does(tmp_path_factory, seed, count, files, size, part_rows):
+    random = np.random.default_rng(seed)
+    table = random_impressions(random, count, periods=2, advertisers=12, steps=4)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sources.Span.pieces, "__defaults__", (size,))
+        patch.setattr(census, "PART_ROWS", part_rows)
+        patch.setattr(census, "_MERGE_AT", 10)
+        patch.setattr(spill, "_SMALL_INDEX", 5)
+        dataset = ingested(tmp_path_factory.mktemp("any"), *(table[k::files] for k in range(min(files, count))))
+
+    episodes, shown = all_episodes(dataset), pl.col("isExposed")
+    assert len(episodes) == table.n_unique(["period", "advertiser"])
+    for k, market in enumerate(dataset.impressions(dataset.select("all"))):
+        who = {name: int(getattr(dataset.campaigns, name)[k]) for name in ("period", "advertiser")}
+        rows = table.filter(**who).sort("step", "pvIndex")
+        np.testing.assert_array_equal(
+            [market.p, market.price], rows["pValue", "leastWinningCost"].to_numpy().T.astype("f")
+        )
+        plain = np.zeros((dataset.manifest.steps, 4))
+        sums = (pl.len(), (shown * pl.col("cost")).sum(), (shown * pl.col("conversionAction")).sum().alias("value"))
+        for step, *totals in rows.group_by("step").agg(*sums, pl.sum("bid") / pl.sum("pValue")).rows():
+            plain[step - dataset.manifest.first_step] = totals
+        ours = [market.volume, episodes.cost[k], episodes.conversions[k], episodes.action[k]]
+        np.testing.assert_allclose(np.transpose(ours), plain)

@@ -68,3 +68,25 @@ def test_auctionnets_bids_give_its_slots_and_prices(shared):
     np.testing.assert_array_equal(sales.price[-1], logged["leastWinningCost"][0])
     for name in ("xi", "adSlot", "cost"):
         np.testing.assert_array_equal([sales.of(a)[name] for a in range(48)], logged[name])
+
+
+@given(
+    seed=st.integers(0, 999),
+    advertisers=st.integers(1, 7),
+    count=st.integers(0, 600),
+    unit=st.sampled_from([0.01, 1.0, 100.0]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_the_rules_hold_with_ties_few_bidders_and_empty_purses(seed, advertisers, count, unit, dtype):
+    random = np.random.default_rng(seed)
+    offered = (unit * random.integers(0, 5, (advertisers, count))).astype(dtype)
+    remaining, bids = unit * random.choice([0, 1, 2.5, 40, 1e9], advertisers), offered.copy()
+    sales = sell(bids, remaining, reserve=unit / 2)
+    assert ((bids == offered) | (bids == 0)).all()
+    assert (np.diff(sales.price, axis=0) <= 0).all()
+    for a in range(advertisers):
+        mine = sales.of(a)
+        assert ((sales.winner == a).sum(axis=0) <= 1).all()
+        assert (mine["cost"] <= bids[a]).all()
+        assert (mine["cost"][mine["xi"]] > unit / 2).all()
+        assert sales.outcome[a, 1] <= remaining[a]

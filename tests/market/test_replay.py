@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probid_ray.bidders.rules import Constant
+from probid_ray.bidders.rules import Constant, Schedule
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.market.curves import POINTS, CurveReplay, Curves, curves_of, multiplier_at
 from probid_ray.market.impressions import replay_step
@@ -13,7 +13,7 @@ from probid_ray.market.replay import ReplayIndex
 from probid_ray.market.score import score
 from probid_ray.market.state import WINS
 from probid_ray.simulation.rollout import Plays, replay
-from tests.helpers import impressions
+from tests.helpers import campaigns, impressions
 
 
 def one_step(market, t, multiplier, remaining, campaign=0, seed=0):
@@ -37,6 +37,33 @@ def test_the_index_equals_the_plain_replay(seed, volume, multiplier, remaining):
             plain = replay_step(market, market.luck(3), 2, t, bids, remaining)[2]
             np.testing.assert_allclose(one_step(index, t, multiplier, remaining, campaign, 2), plain, rtol=1e-5)
             assert plain[1] <= remaining
+
+
+@given(
+    seed=st.integers(0, 999),
+    volume=st.lists(st.integers(0, 40), min_size=1, max_size=6),
+    budget=st.floats(0.01, 60),
+    stop_level=st.sampled_from([0.0, 0.7]),
+)
+def test_a_whole_day_equals_the_plain_replay_and_never_overspends(seed, volume, budget, stop_level):
+    market, schedule = impressions(seed, volume), np.random.default_rng(seed).uniform(0, 30, (1, len(volume)))
+    plays = Plays.grid(campaigns([budget], [10]), (1.0,), 1)
+    ledger = replay(Schedule(schedule), ReplayIndex([market], 1), plays, stop_level)
+    plain = np.zeros((len(volume), 4))
+    for t, multiplier in enumerate(schedule[0]):
+        if (left := budget - plain[:, 1].sum()) > stop_level + 1e-9:
+            bids = multiplier * market.p[market.at(t)].astype(float)
+            plain[t] = replay_step(market, market.luck(1), 0, t, bids, left)[2]
+    np.testing.assert_allclose(ledger.steps[0, :, WINS:], plain, rtol=1e-4, atol=1e-4)
+    assert ledger.spent[0] <= budget
+
+
+@given(st.integers(0, 999), st.floats(0, 30), st.floats(0, 30))
+def test_a_higher_multiplier_wins_no_less_and_pays_no_more_than_it_bids(seed, multiplier, more):
+    index = ReplayIndex([impressions(seed, [60])], 1)
+    low, high = (one_step(index, 0, x, np.inf) for x in (multiplier, multiplier + more))
+    assert (high >= low).all()
+    assert low[1] <= multiplier * low[3] * (1 + 1e-6)
 
 
 def test_each_impression_converts_with_its_own_probability():

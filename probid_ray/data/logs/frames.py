@@ -1,4 +1,4 @@
-"""One piece of a table as a data frame whose columns are named by position. A cell is a float or is text."""
+"""One piece of a table as columns of floats or of text, whose lines all have the right number of fields."""
 
 import warnings
 from collections.abc import Collection
@@ -7,29 +7,55 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from probid_ray.data.logs import lines
+from probid_ray.data.logs import lines, plain
+from probid_ray.data.logs.columns import Layout, Type
 from probid_ray.data.logs.sources import Piece
 from probid_ray.errors import InputError
 
 _SURPLUS = "surplus"  # whatever stands beyond the header's last column
-_EXACT = 2.0**53
+EXACT = 2.0**53  # a float64 holds every whole number below it
+_LARGE_BYTES = 1 << 20  # a smaller piece is parsed before the fast path has loaded
+Cells = pl.Series | pa.DictionaryArray  # the second only for labels
 
 
-def frame_of(piece: Piece) -> tuple[pl.DataFrame, np.ndarray, int]:
-    """The rows that are not empty, their places among all rows, and the number of all rows."""
+def cells_of(piece: Piece) -> tuple[dict[int, Cells], np.ndarray, int]:
+    """The columns that we use, without empty rows; the places of their rows among all; and the number of all."""
     source, layout = piece.source, piece.source.layout
-    wanted = set(layout.position.values())
-    as_text = {layout.position[name] for name, column in layout.columns.items() if column.type in ("label", "state")}
-    if not isinstance(piece.content, bytes):
-        return _without_empty_rows(_from_parquet(piece, wanted, as_text))
+    wanted, ids, labels = set(layout.position.values()), _typed(layout, "id"), _typed(layout, "label")
+    as_text = labels | _typed(layout, "state")
+    if isinstance(piece.content, bytes):
+        as_text |= wanted & (wanted if source.decimal == "," else source.worded)
+        if as_text == labels and len(piece.content) >= _LARGE_BYTES and _has_one_role_each(layout):
+            found = plain.scan(piece.content, source.delimiter, len(layout.header), wanted - labels, labels)
+            if found and all(is_exact_id(found[k]).all() for k in ids):
+                count = len(next(iter(found.values())))
+                return {k: x if k in labels else pl.Series(x) for k, x in found.items()}, np.arange(count), count
+        frame, rows, count = _checked_text(piece, wanted, wanted - as_text)
+    else:
+        frame, rows, count = _without_empty_rows(_from_parquet(piece, wanted, as_text))
+    return {k: frame[str(k)] for k in wanted}, rows, count
 
-    # Most numbers are plain, and are parsed at once. A column that has any other cell is read again as text.
-    as_text |= wanted if source.decimal == "," else source.worded
-    frame = _from_text(piece, wanted, wanted - as_text)
-    ids = {layout.position[name] for name, column in layout.columns.items() if column.type == "id"}
-    unsure = {k for k in wanted - as_text if frame[str(k)].null_count() or (k in ids and not _are_exact(frame[str(k)]))}
+
+def _typed(layout: Layout, kind: Type) -> set[int]:
+    return {layout.position[name] for name, column in layout.columns.items() if column.type == kind}
+
+
+def _has_one_role_each(layout: Layout) -> bool:
+    """False if a column serves as a label and as a number too."""
+    others = {layout.position[name] for name, column in layout.columns.items() if column.type != "label"}
+    return not others & _typed(layout, "label")
+
+
+def _checked_text(piece: Piece, wanted: set[int], as_floats: set[int]) -> tuple[pl.DataFrame, np.ndarray, int]:
+    """Most numbers are parsed at once. A column that has any other cell is read again as text."""
+    frame, ids = _from_text(piece, wanted, as_floats), _typed(piece.source.layout, "id")
+    unsure = {
+        k
+        for k in as_floats
+        if frame[str(k)].null_count() or (k in ids and not is_exact_id(frame[str(k)].to_numpy()).all())
+    }
     if unsure:
-        frame = _from_text(piece, wanted, wanted - as_text - unsure)
+        frame = _from_text(piece, wanted, as_floats - unsure)
     frame, rows, count = _without_empty_rows(frame)
     _check_quotes(piece, count)
     _check_lengths(piece, frame, count)
@@ -45,9 +71,8 @@ def check_fields(piece: Piece, line: int, fields: list[str]) -> None:
         )
 
 
-def _are_exact(ids: pl.Series) -> bool:
-    values = ids.to_numpy()
-    return values.min(initial=0) >= 0 and values.max(initial=0) < _EXACT and bool((values == np.floor(values)).all())
+def is_exact_id(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values < EXACT) & (values == np.floor(values))
 
 
 def _check_quotes(piece: Piece, count: int) -> None:
@@ -116,11 +141,14 @@ def _from_text(piece: Piece, wanted: Collection[int], as_floats: Collection[int]
 def _from_parquet(piece: Piece, wanted: Collection[int], as_text: Collection[int]) -> pl.DataFrame:
     assert isinstance(piece.content, pa.Table)
     layout, columns = piece.source.layout, {}
-    states = {layout.position[name] for name, column in layout.columns.items() if column.type == "state"}
     for position in wanted:
         header = layout.header[position]
         column = pl.Series(piece.content[header])
-        if position in states and column.dtype in (pl.List, pl.Array) and not column.dtype.inner.is_nested():  # type: ignore[attr-defined]
+        if (
+            position in _typed(layout, "state")
+            and column.dtype in (pl.List, pl.Array)
+            and not column.dtype.inner.is_nested()
+        ):  # type: ignore[attr-defined]
             column = column.cast(pl.List(pl.Float64), strict=False).cast(pl.List(pl.String)).list.join(",")
         if column.dtype.is_nested():
             raise InputError(

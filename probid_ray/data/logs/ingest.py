@@ -187,8 +187,8 @@ def _notes(campaigns: Campaigns, assembled: list[Assembled]) -> list[str]:
     notes = []
     if unchecked := sum(part.unchecked for part in assembled):
         notes.append(
-            f"{unchecked:,} campaign steps have rows in more than one file, and were added up. "
-            "Without pvIndex, a row that is in two files counts twice."
+            f"{unchecked:,} campaign {'step has' if unchecked == 1 else 'steps have'} rows in more than one file. "
+            "They were added up: without pvIndex, a row that is in two files counts twice."
         )
     if (over := np.concatenate([part.cost for part in assembled]) > _OVERSPENT * campaigns.budget).any():
         notes.append(

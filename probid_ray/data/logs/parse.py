@@ -12,16 +12,15 @@ from probid_ray.data import labels
 from probid_ray.data.episodes import MAX_STEPS
 from probid_ray.data.logs import lines
 from probid_ray.data.logs.columns import Column, Type
-from probid_ray.data.logs.frames import check_fields, frame_of
+from probid_ray.data.logs.frames import EXACT, Cells, cells_of, check_fields, is_exact_id
 from probid_ray.data.logs.sources import Piece
 from probid_ray.errors import InputError
 from probid_ray.market.state import FEATURES
 
 _LARGEST = 1e30  # sums of such values still fit a float32
-_EXACT = 2.0**53  # a float64 holds every whole number below it
 _RANGES: dict[Type, tuple[float, float, str]] = {
     "step": (0, MAX_STEPS, f"a whole number from 0 to {MAX_STEPS}"),
-    "count": (0, _EXACT, "a whole number of at least 0"),
+    "count": (0, EXACT, "a whole number of at least 0"),
     "number": (-_LARGEST, _LARGEST, "a finite number"),
     "amount": (0, _LARGEST, "a number of at least 0"),
     "positive": (1 / _LARGEST, _LARGEST, "a number above 0"),
@@ -71,12 +70,12 @@ class Parsed:
 def parse(piece: Piece) -> Parsed | None:
     """None if the piece has only empty rows."""
     layout = piece.source.layout
-    frame, rows, count = frame_of(piece)
+    found, rows, count = cells_of(piece)
     if not len(rows):
         return None
     parsed = Parsed(piece, count, rows)
     for name, column in layout.columns.items():
-        cells = frame[str(layout.position[name])]
+        cells = found[layout.position[name]]
         if column.type == "label":
             parsed.columns[name], parsed.names[name] = _labels(parsed, name, cells, column)
         else:
@@ -85,12 +84,10 @@ def parse(piece: Piece) -> Parsed | None:
     return parsed
 
 
-def _labels(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> tuple[np.ndarray, list[str]]:
-    if cells[0] == cells[-1] and cells.eq_missing(cells[0]).all():  # as a period mostly is
-        texts, codes = [cells[0]], np.zeros(len(cells), np.int32)
-    else:
-        coded = cells.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
-        texts, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+def _labels(parsed: Parsed, name: str, cells: Cells, column: Column) -> tuple[np.ndarray, list[str]]:
+    if isinstance(cells, pl.Series):
+        cells = cells.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
+    texts, codes = cells.dictionary.to_pylist(), cells.indices.to_numpy()
     spelled = ["" if text in _MISSING else text for text in (labels.clean(text or "") for text in texts)]
     unusable = np.array([text == "inf" or "\ufffd" in text or not (text or column.may_be_empty) for text in spelled])
     if unusable.any():
@@ -130,7 +127,7 @@ def _as_floats(parsed: Parsed, cells: pl.Series, column: Column) -> np.ndarray:
 def _ids(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> np.ndarray:
     """A whole number that a float holds exactly is itself. Any other text is a hash above all of those."""
     values = _as_floats(parsed, cells, column)
-    plain = (values >= 0) & (values < _EXACT) & (values == np.floor(values))
+    plain = is_exact_id(values)
     if plain.all():
         return values.astype(np.int64)
     text = cells.cast(pl.String).fill_null("").str.strip_chars()

@@ -73,7 +73,7 @@ class Span:
         layout, row = self.source.layout, self.start
         names = list({layout.header[position] for position in layout.position.values()})
         with self.source.file.open() as file:
-            reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer="://" in self.source.file.location)
             for batch in reader.iter_batches(PIECE_ROWS, self.groups, names, use_threads=False):
                 yield Piece(self.source, row, pa.Table.from_batches([batch]))
                 row += len(batch)
@@ -135,7 +135,8 @@ def _open(number: int, file: LogFile, schema: Schema, decimal: str) -> Source:
     _check_line(file, max(map(len, lines)))
     text = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
     # The header is the line that names the most of our columns; there may be a title above it.
-    at = max(range(len(text)), key=lambda k: len(schema.recognise(re.split(f"[{_DELIMITERS}]", text[k]))))
+    words = [set(re.split(f"[{_DELIMITERS}]", line)) for line in text]
+    at = max(range(len(text)), key=lambda k: len(schema.recognise(list(words[k]))))
     try:
         delimiter = csv.Sniffer().sniff(text[at][:_SNIFFED], _DELIMITERS).delimiter
     except csv.Error:
@@ -147,7 +148,9 @@ def _open(number: int, file: LogFile, schema: Schema, decimal: str) -> Source:
     header, *first = (next(csv.reader([line], delimiter=delimiter)) for line in text[at : at + 2])
     while header and not header[-1].strip() and len(header) > len(first[0] if first else header):
         header.pop()  # only the header ends in a separator
-    worded = frozenset(k for row in first for k, cell in enumerate(row) if not re.fullmatch(r" ?[-+.\deE]+", cell))
+    worded = frozenset(
+        k for row in first for k, cell in enumerate(row) if cell and not re.fullmatch(r" ?[-+.\deE]+", cell)
+    )
     body, newline = sum(map(len, lines[: at + 1])), b"\r" if lines[at].endswith(b"\r") else b"\n"
     return Source(number, file, schema.layout(file.name, header), delimiter, decimal, body, newline, worded)
 
