@@ -16,8 +16,11 @@ from probid_ray.bidders.nn.scales import Scales
 
 
 class ReinforceConfig(AgentConfig):
+    steps: int = Field(800, ge=1)
+    supervised_share: float = Field(0.25, ge=0, le=1)
+    rollouts: int = Field(128, ge=1)
     width: int = Field(64, ge=1)
-    policy_rate: float = Field(3e-3, gt=0)
+    policy_rate: float = Field(4e-3, gt=0)
 
     # What makes it REINFORCE
     epochs: Literal[1] = 1

@@ -23,7 +23,7 @@ def explain(
     ] = None,
     decoder: Annotated[
         str | None,
-        arg(metavar="MODEL", help="The GPT-2 model to fine-tune, by name or folder. By default, distilgpt2."),
+        arg(metavar="MODEL", help="A GPT-2 model's name or folder. By default, distilbert/distilgpt2."),
     ] = None,
     steps: Annotated[int | None, arg(metavar="N", help="Fine-tuning steps. By default, 200.")] = None,
 ) -> None:

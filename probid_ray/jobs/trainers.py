@@ -12,7 +12,7 @@ from probid_ray.training.task import Task
 
 def train_here(task: Task, out: str) -> Iterator[Validated]:
     """Resumes the run in this process. It yields each new validation, and writes the run after the last."""
-    device = "cuda" if ray.get_gpu_ids() else "cpu"
+    device = "cuda" if ray.is_initialized() and ray.get_gpu_ids() else "cpu"
     if isinstance(task.config, OnlineConfig):
         from probid_ray.jobs.rl.trainer import OnlineTrainer  # other methods need not import RLlib
 

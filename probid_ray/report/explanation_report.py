@@ -17,13 +17,14 @@ WITHHELD = "(Withheld: the decoder's sentence failed its check.)"
 
 
 def headline(explanation: "Explanation") -> str:
-    day, who = explanation.day, explanation.day.campaigns
-    cost, conversions = day.cost.sum(), day.conversions.sum()
-    price = f" at {tables.number(cost / conversions)} each" if conversions else ""
+    day, who, constraint = explanation.day, explanation.day.campaigns, explanation.constraint
+    cost, value, cap = day.cost.sum(), day.conversions.sum(), who.cap[0]
+    price = f" {constraint.ratio} {tables.number(cost / value) if value else 'n/a'}"
+    price += f" against a cap of {tables.number(cap)}" * constraint.has_cap
     return (
-        f"Advertiser {who.advertiser[0]}, period {who.period[0]}: {tables.count(int(conversions), 'conversion')}{price} "
-        f"(cap {tables.number(who.cap[0])}), for {cost / who.budget[0]:.0%} of a budget of "
-        f"{tables.number(who.budget[0])}. Score {tables.number(float(score(conversions, cost, who.cap[0])))}."
+        f"Advertiser {who.advertiser[0]}, period {who.period[0]}: {value:,.0f} {constraint.value} for "
+        f"{cost / who.budget[0]:.0%} of a budget of {tables.number(who.budget[0])}.{price}. "
+        f"Score {tables.number(float(score(value, cost, constraint.slack * cap)))}."
     )
 
 
@@ -43,7 +44,7 @@ def checks(explanation: "Explanation") -> str:
 def table(explanation: "Explanation") -> tables.Table:
     """Each row holds what was known when its bid was made."""
     day, seen, rows = explanation.day, explanation.day.observed()[0], []
-    length = day.action.shape[1]
+    length, ratio, value = day.action.shape[1], explanation.constraint.ratio, explanation.constraint.value
     for t in np.flatnonzero(day.valid[0]).tolist():
         bid, last, conversions = day.action[0, t], seen.last_action[t], seen.conversions[t]
         why = (explanation.sentences[t] or WITHHELD) if t in explanation.sentences else "(The opening bid.)"
@@ -55,8 +56,8 @@ def table(explanation: "Explanation") -> tables.Table:
             f"{conversions:,.0f}",
             tables.number(seen.spent[t] / conversions) if conversions else "n/a",
         ]
-        rows.append([str(t), why, *figures])
-    header = ["Step", "Why", "Multiplier", "Change", "Clock", "Spent", "Conv.", "CPA"]
+        rows.append([str(t), why.replace("CPA", ratio).replace("conversions", value), *figures])
+    header = ["Step", "Why", "Multiplier", "Change", "Clock", "Spent", value.capitalize(), ratio]
     return tables.Table("Each bid", header, rows, text_columns=2)
 
 
@@ -96,11 +97,12 @@ def _pacing(explanation: "Explanation") -> "Figure":
     spend.plot(spent / day.campaigns.budget[0], **style)
     spend.plot([0, len(spent) - 1], [0, 1], label="the clock", **guide)
     price.plot(spent / np.where(conversions > 0, conversions, np.nan), **style)
-    price.axhline(cap, label="the cap", **guide)
+    if explanation.constraint.has_cap:
+        price.axhline(cap, label="the cap", **guide)
+        price.legend(loc="lower right")
     bids.set(xlabel="Step", ylabel="Multiplier", ylim=(0, None))
     spend.set(xlabel="Step", ylabel="Budget spent")
-    price.set(xlabel="Step", ylabel="CPA so far", ylim=(0, None))
+    price.set(xlabel="Step", ylabel=f"{explanation.constraint.ratio} so far", ylim=(0, None))
     spend.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     spend.legend(loc="upper left")
-    price.legend(loc="lower right")
     return figure

@@ -62,7 +62,8 @@ class AuctionVectorEnv(VectorEnv):
         multiplier = before.cap * np.exp(np.interp(actions, (-1, 1), self._bounds))
         observation = self._tables.step(self._table, multiplier)
         self._seen = after = Seen.of(observation)
-        return observation.copy(), self._reward(before, after), after.step == self._tables.steps, never, {}
+        reward = self._reward(before, after, self._tables.slack)
+        return observation.copy(), reward, after.step == self._tables.steps, never, {}
 
     def close_extras(self, **options: Any) -> None:
         if self._seen is not None and self._seen.step[0] < self._tables.steps:

@@ -22,13 +22,14 @@ class Reward:
     conversion_weight: float = 1.0  # α, Eq. 4
     overshoot_weight: float = 1.0  # β, Eq. 4
 
-    def __call__(self, before: Seen, after: Seen) -> np.ndarray:
+    def __call__(self, before: Seen, after: Seen, slack: float = 1.0) -> np.ndarray:
+        limit = slack * after.cap.astype(float)
         value = after.last_expected if self.expected else after.last_conversions
         if self.kind == "score":
-            gained = score(after.conversions, after.spent, after.cap)
-            reward = gained - score(before.conversions, before.spent, before.cap) - (after.last_conversions - value)
+            gained = score(after.conversions, after.spent, limit)
+            reward = gained - score(before.conversions, before.spent, limit) - (after.last_conversions - value)
         else:
             # Eq. 4 divides by 0 on a step without conversions. Like AR, such a step is charged as if it had one.
-            overshoot = after.last_cost / np.where(value > 0, value, 1) / after.cap - 1
+            overshoot = after.last_cost / np.where(value > 0, value, 1) / limit - 1
             reward = self.conversion_weight * value - self.overshoot_weight * overshoot.clip(min=0)
         return reward * after.cap / after.budget

@@ -54,6 +54,7 @@ class Tables(Protocol):
     """A simulator in this process, or a pool of them. Observations are [B, len(COLUMNS)] float32."""
 
     steps: int  # T
+    slack: float  # of the data set's `Constraint`
 
     def open(self, table: str, deal: Deal) -> np.ndarray: ...
 
@@ -83,7 +84,7 @@ class Venue:
 
 class Simulator:
     def __init__(self, venue: Venue) -> None:
-        self._venue, self.steps = venue, venue.dataset.manifest.steps
+        self._venue, self.steps, self.slack = venue, venue.dataset.manifest.steps, venue.dataset.constraint.slack
         self._practice = Practice(venue.dataset, venue.practice) if venue.auction == "replay" else None
         self._tables: dict[str, tuple[Day, int]] = {}
 

@@ -72,7 +72,7 @@ class Steps(NamedTuple):
     def of(cls, model: BertBidRl, episodes: Episodes) -> "Steps":
         state = torch.cat([model.encode(days) for days in model.examples(episodes)["features"].split(256)])
         explained = sentences.explained(episodes)
-        return cls(state[explained], sentences.facts(episodes)[explained])
+        return cls(state[explained], sentences.facts(episodes, model.scales.constraint.has_cap)[explained])
 
     @classmethod
     def played(cls, model: BertBidRl, dataset: Dataset, split: str, days: int) -> "Steps":

@@ -7,6 +7,7 @@ import numpy as np
 
 from probid_ray.bidders.bert_bidrl import sentences
 from probid_ray.bidders.runs import Run
+from probid_ray.data.constraint import Constraint
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.episodes import Episodes
 from probid_ray.errors import InputError
@@ -38,6 +39,7 @@ class Explanation:
     day: Episodes  # [1]
     sentences: dict[int, str | None]  # for each step that follows a bid; None if its sentence failed the check
     decoder: ExplainerManifest
+    constraint: Constraint
     simulated: bool
 
     @classmethod
@@ -51,4 +53,4 @@ class Explanation:
         said = explaining.explainer.write(steps.state) if numbers else []
         checked = [text if sentences.agrees(text, step) else None for text, step in zip(said, steps.facts, strict=True)]
         simulated = dataset.manifest.simulation is not None
-        return cls(day, dict(zip(numbers, checked, strict=True)), explaining.manifest, simulated)
+        return cls(day, dict(zip(numbers, checked, strict=True)), explaining.manifest, dataset.constraint, simulated)

@@ -87,7 +87,7 @@ class Agent(Method):
             "so_far": torch.stack([view.conversions, spent], dim=-1),
             "outcome": torch.stack([value, cost / view.cap], dim=-1),
             "luck": (conversions - expected) / size,
-            "forfeit": view.conversions * (1 - kept) / size,
+            "forfeit": view.conversions * (1 - kept) / size * self.scales.constraint.has_cap,
         }
 
     def examples(self, episodes: Episodes) -> dict[str, Tensor]:
@@ -122,5 +122,5 @@ class Agent(Method):
         """Told the latest rollouts' CPA over the cap, before it learns from them."""
 
     def total(self, rl: Tensor, hidden: Tensor, days: Days, played: Tensor, logged: Tensor) -> dict[str, Tensor]:
-        """The policy's terms in the second phase, given Eq. 17. The masks [E, T] tell its own steps from logged ones."""
+        """The policy's terms in the second phase, given Eq. 17. The masks [E, T] mark its own and logged steps."""
         return {"loss": rl}

@@ -14,8 +14,9 @@ class AgentConfig(OnlineConfig, PracticeConfig):
     `rollouts` days, and learns from them.
     """
 
+    steps: int = Field(320, ge=1)
     batch_size: int = Field(16, ge=1)
-    supervised_share: float = Field(0.25, ge=0, le=1)  # of the steps
+    supervised_share: float = Field(0.5, ge=0, le=1)  # of the steps
     rl: bool = True  # false is the paper's "w/o RL": every step is supervised
     auction: Literal["replay", "live"] = "replay"
 
@@ -24,16 +25,16 @@ class AgentConfig(OnlineConfig, PracticeConfig):
     conversion_weight: float = Field(1.0, gt=0)  # α, Eq. 4
     overshoot_weight: float = Field(1.0, ge=0)  # β, Eq. 4
 
-    rollouts: int = Field(128, ge=1)
+    rollouts: int = Field(256, ge=1)
     copies: int = Field(4, ge=1)  # rollouts that play the same day, and so can tell the bids' effect from the day's
-    epochs: int = Field(1, ge=1)
-    minibatches: int = Field(4, ge=1)  # updates in each epoch
+    epochs: int = Field(2, ge=1)
+    minibatches: int = Field(16, ge=1)  # updates in each epoch
     clip: float = Field(0.2, gt=0)  # ε, Eq. 5
-    gae_lambda: float = Field(0.7, ge=0, le=1)
+    gae_lambda: float = Field(0.95, ge=0, le=1)
     luck_baseline: bool = True  # take what the critic ascribes to lucky conversions out of the advantage
     exploration: float = Field(0.25, gt=0)  # the policy's σ in log(λ / cap), at first
     final_exploration: float = Field(0.1, gt=0)  # and at the end
-    policy_rate: float = Field(5e-4, gt=0)  # the learning rates of the second phase
+    policy_rate: float = Field(3e-4, gt=0)  # the learning rates of the second phase
     critic_rate: float = Field(3e-3, gt=0)
     critic_width: int = Field(96, ge=1)
 
@@ -81,7 +82,7 @@ class BertBidRlConfig(AgentConfig):
 
     # Dynamic state encoder (Sec. 3.2)
     encoder: str = Field("google/bert_uncased_L-2_H-128_A-2", min_length=1)  # a Hugging Face name, or a folder
-    layers: int = Field(2, ge=1)  # at most so many of its first layers are kept
+    layers: int = Field(1, ge=1)  # at most so many of its first layers are kept
     pretrained: bool = True  # false is the paper's "w/o PT": the same network from random weights
     shape: Shape | None = None  # read from `encoder` if it is not given
 
@@ -98,10 +99,10 @@ class BertBidRlConfig(AgentConfig):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {"steps": 300, "supervised_share": 0.5, "validations": 4},
+    "quick": {"steps": 192, "supervised_share": 0.667, "validations": 6, "rollouts": 128, "minibatches": 8},
     # The paper gives no sizes or rates. This is its reward and its unweighted sum of losses, on BERT-base.
     "paper": {"encoder": "google-bert/bert-base-uncased", "layers": 12, "steps": 20_000, "validations": 40}
-    | {"learning_rate": 1e-4, "policy_rate": 3e-5, "rollouts": 1024, "epochs": 2, "minibatches": 8}
-    | {"reward": "penalised", "expected_reward": False, "copies": 1, "luck_baseline": False, "gae_lambda": 0.95}
+    | {"learning_rate": 1e-4, "policy_rate": 3e-5, "rollouts": 1024, "supervised_share": 0.25}
+    | {"reward": "penalised", "expected_reward": False, "copies": 1, "luck_baseline": False}
     | {"constraint_weight": 1.0, "sparsity_weight": 1.0, "supervised_weight": 1.0},
 }

@@ -67,7 +67,8 @@ class BertBidRl(Agent):
             "sparsity": masked_mean(objective.sparsity_penalty(forecast[..., 0]), played),
         }
         weighted = objective.uncertainty_weighted(torch.stack([terms[name] for name in TERMS]), self.uncertainty)
-        penalty = config.constraint * config.constraint_weight * self.constraint_scale  # λ
+        capped = config.constraint and self.scales.constraint.has_cap
+        penalty = capped * config.constraint_weight * self.constraint_scale  # λ
         factors = (1, config.supervised_weight, penalty, config.sparsity_weight)
         error = masked_mean(self._forecast_error(response, days), played)
         loss = sum(factor * term for factor, term in zip(factors, weighted, strict=True)) + error

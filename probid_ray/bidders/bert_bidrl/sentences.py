@@ -28,7 +28,7 @@ def explained(episodes: Episodes) -> np.ndarray:
     return episodes.valid & (episodes.observed().last_action > 0)
 
 
-def facts(episodes: Episodes) -> np.ndarray:
+def facts(episodes: Episodes, has_cap: bool = True) -> np.ndarray:
     """[E, T, 5] the bid's move, and then one fact for each pair of CLAUSES. All are known when the bid is made."""
     seen, length = episodes.observed(), episodes.action.shape[1]
     budget, cap = episodes.campaigns.budget[:, None], episodes.campaigns.cap[:, None]
@@ -42,7 +42,7 @@ def facts(episodes: Episodes) -> np.ndarray:
         relative(episodes.action, seen.last_action),
         seen.step / length - seen.spent / budget,
         relative(even_share, seen.last_cost),
-        relative(seen.conversions * cap, seen.spent),
+        relative(seen.conversions * cap, seen.spent) * has_cap,  # nothing is true of a cap that is not there
         (seen.last_conversions - seen.last_expected) / np.sqrt(seen.last_expected + 1),
     ]
     return np.stack(columns, axis=-1)

@@ -61,7 +61,8 @@ class DayRunner(SingleAgentEnvRunner):
 
         seen, earned, end = np.stack(observations, axis=1), np.stack(rewards, axis=1), Seen.of(observations[-1])
         columns = self._columns(seen, torch.stack(inputs, dim=1), noise, self._tensor(earned))
-        totals = [earned.sum(axis=1), score(end.conversions, end.spent, end.cap), end.conversions, end.spent / end.cap]
+        limit = self._tables.slack * end.cap.astype(float)
+        totals = [earned.sum(axis=1), score(end.conversions, end.spent, limit), end.conversions, end.spent / limit]
         return Rollouts({name: x.cpu().numpy() for name, x in columns.items()}, np.stack(totals, axis=1), seconds)
 
     def _columns(self, seen: np.ndarray, inputs: Tensor, noise: Tensor, reward: Tensor) -> dict[str, Tensor]:

@@ -44,12 +44,12 @@ class SimulatorPool:
     Ray replaces an actor that dies, and its rows carry on from the step that they had reached.
     """
 
-    def __init__(self, actors: list[Any], steps: int) -> None:
-        self.actors, self.steps = actors, steps
+    def __init__(self, actors: list[Any], steps: int, slack: float) -> None:
+        self.actors, self.steps, self.slack = actors, steps, slack
         self._tables: dict[str, list[_Share]] = {}
 
     def __reduce__(self) -> tuple:
-        return SimulatorPool, (self.actors, self.steps)
+        return SimulatorPool, (self.actors, self.steps, self.slack)
 
     def open(self, table: str, deal: Deal) -> np.ndarray:
         count, first = len(deal.days), zlib.crc32(table.encode())  # small tables land on different actors
@@ -75,7 +75,7 @@ class SimulatorPool:
     def close(self, table: str) -> None:
         for share in self._tables.pop(table, []):
             if ray.is_initialized():  # calling an actor would start a cluster
-                share.actor.close.remote(table)
+                share.actor.close.options(max_task_retries=0).remote(table)
 
 
 @contextlib.contextmanager
@@ -84,7 +84,8 @@ def simulator_pool(venue: Venue, actors: int = 1, cpus_each: float = 0.0) -> Ite
     with cluster.cluster():
         options = {"max_restarts": -1, "max_task_retries": _RETRIES, "scheduling_strategy": "SPREAD"}
         host, shared = ray.remote(num_cpus=cpus_each, **options)(_Host), ray.put(venue)
-        pool = SimulatorPool([host.remote(shared) for _ in range(actors)], venue.dataset.manifest.steps)
+        hosts = [host.remote(shared) for _ in range(actors)]
+        pool = SimulatorPool(hosts, venue.dataset.manifest.steps, venue.dataset.constraint.slack)
         try:
             yield pool
         finally:

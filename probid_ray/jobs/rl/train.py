@@ -64,7 +64,7 @@ class Staffing:
                     return algorithm.train()[TERMS]
 
                 try:
-                    yield Crew(algorithm.learner_group, iterate, pool)
+                    yield Crew(algorithm.learner_group, iterate, pool, algorithm)
                 finally:
                     algorithm.stop()
 

@@ -20,7 +20,7 @@ from probid_ray.bidders.bert_bidrl.agent import Agent
 from probid_ray.bidders.runs import Run, Validated
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.evaluate import _rivals
-from probid_ray.jobs.rl.algorithm import Lesson, config_for, iterate
+from probid_ray.jobs.rl.algorithm import DayPPO, Lesson, config_for, iterate
 from probid_ray.jobs.rl.learner import LOGGED
 from probid_ray.jobs.rl.runner import DayRunner
 from probid_ray.market.draws import key_of
@@ -35,6 +35,7 @@ class Crew(NamedTuple):
     learners: LearnerGroup
     iterate: Callable[[Lesson], dict[str, float]]
     tables: Tables
+    algorithm: DayPPO | None = None
 
 
 Hire = Callable[["OnlineTrainer"], AbstractContextManager[Crew]]
