@@ -151,7 +151,7 @@ def write_json(location: str, content: Any) -> None:
 
 def read_table(location: str) -> pa.Table:
     with _open(location) as file:
-        return pq.ParquetFile(file).read(use_threads=False)
+        return pq.ParquetFile(file, pre_buffer=True).read(use_threads=False)
 
 
 def write_table(location: str, table: pa.Table) -> None:

@@ -10,23 +10,47 @@ from unittest import mock
 import ray
 from ray._private.node import Node
 
-from probid_ray.errors import InputError
-from probid_ray.jobs import CAN_START_PRIVATELY
+from probid_ray import storage
+from probid_ray.errors import InputError, ProbidError
+from probid_ray.jobs import CAN_START_PRIVATELY, PRIVATE_FOLDER, nodes
 
 _private_folder: str | None = None
+_is_ours = False  # whether this module connected the process to Ray
 
 
 def is_verbose() -> bool:
     return bool(os.environ.get("PROBID_RAY_LOGS"))
 
 
+def quieten(logger: str) -> None:
+    """Whoever called `ray.init` themselves keeps their own logging."""
+    if _is_ours and not is_verbose():
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
+
+
 @contextlib.contextmanager
 def cluster(cpus: int | None = None) -> Iterator[None]:
-    """Ray for the length of a block. Inside another such block, or after `ray.init`, it is already there."""
-    global _private_folder
-    if ray.is_initialized():
-        yield
-        return
+    """Ray for the length of a block. Inside another such block, or after `ray.init`, it is already there.
+
+    Every node must see what has been opened or claimed since the last such block began.
+    """
+    outputs, inputs = set(storage.output_folders), set(storage.opened_files)
+    storage.output_folders.clear()
+    storage.opened_files.clear()
+    with contextlib.nullcontext() if ray.is_initialized() else _connection(cpus):
+        if ray.get_runtime_context().worker.mode == ray.SCRIPT_MODE:  # a worker's driver has checked already
+            nodes.check_shared(outputs, inputs)
+        try:
+            yield
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, ProbidError):
+                raise error.cause from None
+            raise
+
+
+@contextlib.contextmanager
+def _connection(cpus: int | None) -> Iterator[None]:
+    global _private_folder, _is_ours
     options = {
         "log_to_driver": is_verbose(),
         "logging_level": logging.INFO if is_verbose() else logging.CRITICAL,
@@ -38,23 +62,37 @@ def cluster(cpus: int | None = None) -> Iterator[None]:
             else:
                 _start_privately(cpus, options)
                 _private_folder = folder
+            _is_ours = True
             yield
         finally:
-            _private_folder = None
+            _private_folder, _is_ours = None, False
             ray.shutdown()
 
 
 def private_folder() -> str | None:
-    """A folder that all workers share and nobody else can read, if the cluster is our own."""
-    return _private_folder
+    """A folder that all workers share and nobody else can read, if the whole cluster is on this machine."""
+    return _private_folder or os.environ.get(PRIVATE_FOLDER) or None
 
 
 def cpus() -> int:
-    return int(ray.cluster_resources().get("CPU", 0))
+    return _capacity("CPU")
 
 
 def gpus() -> int:
-    return int(ray.cluster_resources().get("GPU", 0))
+    return _capacity("GPU")
+
+
+def cpu_share(workers: int) -> float:
+    """The CPUs for each of this many workers, so that all of them fit."""
+    return min(1, int(100 * max(cpus(), 1) / workers) / 100)
+
+
+def _capacity(resource: str) -> int:
+    """What is up, or what the autoscaler may add. Ray does not tell a job that, so the cluster's config does."""
+    name = f"PROBID_MAX_{resource}S"
+    if not (most := os.environ.get(name) or "0").isdecimal():
+        raise InputError(f"{name} must be a whole number, not {most}.")
+    return max(int(ray.cluster_resources().get(resource, 0)), int(most))
 
 
 def require(workers: int, available: int, what: str) -> None:
@@ -62,7 +100,8 @@ def require(workers: int, available: int, what: str) -> None:
     if workers > available:
         raise InputError(
             f"--workers {workers} needs {workers} {what}, but the cluster has {available}. "
-            "Ask for fewer workers, or set RAY_ADDRESS to a larger cluster."
+            "Ask for fewer workers, or set RAY_ADDRESS to a larger cluster. "
+            f"If this one autoscales, set PROBID_MAX_{what.upper()} to the most that it can have."
         )
 
 

@@ -1,4 +1,4 @@
-"""Ray Train on the private cluster, where nothing may listen beyond this machine."""
+"""Ray Train on a cluster that lies on one machine, where nothing may listen beyond this machine."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 class PrivateTrainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        """The cleaner waits 12 s for an API server that is not there, and this cluster ends with its driver."""
+        """The cleaner waits 12 s where there is no API server, and Ray frees a job's CPUs when its driver ends."""
         callbacks = super()._create_default_callbacks()
         return [callback for callback in callbacks if not isinstance(callback, PlacementGroupCleanerCallback)]
 

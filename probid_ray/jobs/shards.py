@@ -7,7 +7,7 @@ import ray
 
 from probid_ray.data.dataset import Dataset
 from probid_ray.jobs import cluster
-from probid_ray.jobs.workers import ray_data
+from probid_ray.jobs.workers import ray_dataset
 
 
 def shard_name(rank: int) -> str:
@@ -18,7 +18,7 @@ def shards_of(dataset: Dataset, workers: int) -> dict[str, Any]:
     """Equal shares of whole campaigns. Ray Train's own split would drop the remainder."""
     chosen = dataset.select("train")
     runs = [{"positions": run.tolist()} for run in dataset.by_part(chosen)]
-    steps = ray_data().from_items(runs, override_num_blocks=max(len(runs) // 64, min(len(runs), cluster.cpus())))
+    steps = ray_dataset(runs, max(len(runs) // 64, min(len(runs), cluster.cpus())))
     steps.context.target_max_block_size = None  # so that no block is cut inside a campaign
     steps = steps.map_batches(_read_steps, fn_args=(ray.put(dataset),), batch_size=None, batch_format="pyarrow")
     steps = steps.materialize()  # now, while the CPUs that training will hold are free

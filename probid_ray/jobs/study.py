@@ -11,7 +11,7 @@ from probid_ray import storage
 from probid_ray.data.workers import Item, Result
 from probid_ray.evaluation.episodes import Player
 from probid_ray.jobs import cluster
-from probid_ray.jobs.evaluate import _on_actors
+from probid_ray.jobs.evaluate import on_actors
 from probid_ray.jobs.trainers import train_here
 from probid_ray.report.progress import progress
 from probid_ray.studies.shelf import Means
@@ -49,7 +49,7 @@ class _OnRay:
 
     def pool(self, player: Player, units: Mapping[int, np.ndarray]) -> Iterable[tuple[int, pa.Table]]:
         self._stack.enter_context(cluster.cluster())
-        return _on_actors(player, units, workers=None)
+        return on_actors(player, units, workers=None)
 
 
 def _under_locks(tickets: Mapping[str, str], work: Callable[[Item], Result], item: Item) -> Result:

@@ -1,12 +1,13 @@
 """`probid train`: the common loop on Ray Train workers, each fed its shard by Ray Data."""
 
 import contextlib
-import logging
 import pickle
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,21 +15,23 @@ import pyarrow as pa
 import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
 from probid_ray import storage
 from probid_ray.bidders.runs import Run
 from probid_ray.data.episodes import Episodes
-from probid_ray.errors import DivergedError, InputError
-from probid_ray.jobs import cluster
+from probid_ray.errors import InputError, ProbidError
+from probid_ray.jobs import cluster, nodes
 from probid_ray.jobs.private_trainer import FileRendezvous, PrivateTrainer
 from probid_ray.jobs.shards import shard_name, shards_of
-from probid_ray.report.progress import Bar, progress
+from probid_ray.report.progress import Bar, progress, say
 from probid_ray.training.batches import Shard
+from probid_ray.training.checkpoint import history_of
 from probid_ray.training.loop import Trainer, is_finished
 from probid_ray.training.monitor import PROGRESS
 from probid_ray.training.task import Task
 
-ATTEMPTS = 3  # a lost worker costs one, and the run goes on from its last checkpoint
+ATTEMPTS = 3  # at passing one checkpoint. A lost worker costs one
 
 
 def train(task: Task, out: str, workers: int | None = None) -> Run:
@@ -43,12 +46,13 @@ def train_side_by_side(tasks: Mapping[str, Task], workers: int | None = None) ->
     waiting = {out: task for out, task in tasks.items() if not is_finished(out)}
     if waiting:
         data = next(iter(waiting.values())).data
-        with cluster.cluster(), contextlib.ExitStack() as stack:
-            scaling = scaling_for(workers, len(waiting), len(data.select("train")))
-            shards = shards_of(data, scaling.num_workers)
-            running = {}
+        with contextlib.ExitStack() as stack:
             for out, task in waiting.items():
                 stack.enter_context(storage.claim(out, task.request))
+            stack.enter_context(cluster.cluster())
+            scaling = scaling_for(workers, len(waiting), len(data.select("train")))
+            shards, running = shards_of(data, scaling.num_workers), {}
+            for out, task in waiting.items():
                 bar = stack.enter_context(progress(f"Training {task.method}", task.config.steps))
                 running[_in_background(task, out, scaling, shards, cluster.private_folder())] = (out, bar)
             _watch(running)
@@ -61,8 +65,16 @@ def scaling_for(workers: int | None, runs: int, episodes: int) -> ray.train.Scal
     cluster.require(workers, gpus or cluster.cpus(), "GPUs" if gpus else "CPUs")
     if workers > episodes:
         raise InputError(f"--workers {workers} is more than the {episodes} training campaigns. Ask for fewer.")
-    share = min(1, int(100 * max(cluster.cpus(), 1) / (runs * workers)) / 100)  # so that the runs start together
+    share = cluster.cpu_share(runs * workers)  # so that the runs start together
     return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": share})
+
+
+def _on_what_is_left(scaling: ray.train.ScalingConfig) -> ray.train.ScalingConfig:
+    """After a node is lost for good, workers share the CPUs that are left, or there are as many as GPUs."""
+    nodes.settle()
+    workers = min(scaling.num_workers, (scaling.use_gpu and cluster.gpus()) or scaling.num_workers)
+    share = min(scaling.resources_per_worker["CPU"], cluster.cpu_share(workers))
+    return replace(scaling, num_workers=workers, resources_per_worker={"CPU": share})
 
 
 def _work(config: dict[str, Any]) -> None:
@@ -72,7 +84,9 @@ def _work(config: dict[str, Any]) -> None:
     shard = Shard(table["position"].to_numpy()[::length], Episodes.from_table(table, length))
     if (device := get_device()).type == "cuda":
         torch.cuda.set_device(device)
-    list(Trainer(task, config["out"], shard, device).train(config["until"]))
+    with storage.writing_under(config["tickets"]):
+        if not is_finished(config["out"]):  # a worker may have been lost just as the run ended
+            list(Trainer(task, config["out"], shard, device).train(config["until"]))
 
 
 def fit(
@@ -80,37 +94,55 @@ def fit(
     out: str,
     scaling: ray.train.ScalingConfig,
     shards: dict[str, Any],
-    folder: str | None,  # the private cluster's
+    folder: str | None,  # `cluster.private_folder()`
     until: int | None = None,  # a step at which to pause
 ) -> None:
-    if not cluster.is_verbose():
-        logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    for attempt in range(1, ATTEMPTS + 1):
-        name = uuid.uuid4().hex
-        make = partial(PrivateTrainer, backend_config=FileRendezvous(f"{folder}/{name}")) if folder else TorchTrainer
-        trainer = make(
+    """Goes on from the last checkpoint whenever a worker or a node is lost."""
+    cluster.quieten("ray.train")
+    # The task is pickled so that the controller need not import torch.
+    config = {"task": pickle.dumps(task), "out": out, "until": until, "tickets": storage.tickets()}
+    failures: Counter[int] = Counter()
+    while True:
+        try:
+            return _attempt(config, scaling, shards, folder)
+        except ray.train.TrainingFailedError as error:
+            causes = _causes(error)
+            if ours := [cause for cause in causes if isinstance(cause, ProbidError)]:
+                raise ours[0] from None
+            if isinstance(causes[0], WorkerGroupStartupTimeoutError):
+                say(f"Waiting for room for {scaling.num_workers} training workers.")
+            else:
+                failures[checkpoints := len(history_of(out))] += 1
+                if failures[checkpoints] == ATTEMPTS:
+                    raise
+                say(f"A training worker failed, so the run goes on from checkpoint {checkpoints}.")
+        scaling = _on_what_is_left(scaling)
+        shards = shards_of(task.data, scaling.num_workers)  # a lost node takes its blocks along
+
+
+def _attempt(
+    config: dict[str, Any], scaling: ray.train.ScalingConfig, shards: dict[str, Any], folder: str | None
+) -> None:
+    name, scratch = uuid.uuid4().hex, storage.join(config["out"], "_ray")
+    make = partial(PrivateTrainer, backend_config=FileRendezvous(f"{folder}/{name}")) if folder else TorchTrainer
+    no_retries = ray.train.FailureConfig(controller_failure_limit=0, max_preemption_failures=0)
+    try:
+        make(
             _work,
-            train_loop_config={
-                "task": pickle.dumps(task),
-                "out": out,
-                "until": until,
-            },  # so the controller need not import torch
+            train_loop_config=config,
             scaling_config=scaling,
             datasets=shards,
             dataset_config=ray.train.DataConfig(datasets_to_split=[]),
-            run_config=ray.train.RunConfig(name=name, storage_path=storage.join(out, "_ray")),
-        )
-        try:
-            trainer.fit()
-            return
-        except ray.train.WorkerGroupError as error:
-            for failure in error.worker_failures.values():
-                if isinstance(failure, InputError | DivergedError):
-                    raise failure from None
-            if attempt == ATTEMPTS:
-                raise
-        finally:
-            storage.remove(storage.join(out, "_ray"))
+            run_config=ray.train.RunConfig(name=name, storage_path=scratch, failure_config=no_retries),
+        ).fit()
+    finally:
+        storage.remove(scratch)
+
+
+def _causes(error: ray.train.TrainingFailedError) -> list[BaseException]:
+    if isinstance(error, ray.train.ControllerError):
+        return [error.controller_failure]
+    return list(getattr(error, "worker_failures", {}).values()) or [error]
 
 
 def _in_background(*arguments: Any) -> Future[None]:
@@ -136,7 +168,7 @@ def _watch(running: Mapping[Future[None], tuple[str, Bar]]) -> None:
             future.result()
             running[future][1].finish()
         for out, bar in (running[future] for future in pending):
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):  # not there yet, or being replaced
                 told = storage.read_json(storage.join(out, PROGRESS))
                 shown = (name for name in told if name == "train/loss" or name.startswith("validation/"))
                 bar.update(told["step"], ", ".join(f"{name.replace('/', ' ')} {told[name]:.4g}" for name in shown))

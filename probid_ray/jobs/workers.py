@@ -1,42 +1,67 @@
 """`Workers` on Ray: plain tasks for computing, and Ray Data for streaming logs in bounded memory."""
 
-import logging
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import ray
 
 from probid_ray.data.workers import Item, Piece, Result
-from probid_ray.errors import DivergedError, InputError
+from probid_ray.errors import ProbidError
 from probid_ray.jobs import cluster
 from probid_ray.report.progress import progress
 
 
-def guarded(work: Callable[..., Result], *arguments: Any) -> Result | InputError | DivergedError:
+def guarded(work: Callable[..., Result], *arguments: Any) -> Result | ProbidError:
     """Our own errors come back as values. Ray would wrap them, and retry work that cannot succeed."""
     try:
         return work(*arguments)
-    except (InputError, DivergedError) as error:
+    except ProbidError as error:
         return error
 
 
-def unguarded(result: Result | InputError | DivergedError) -> Result:
-    if isinstance(result, InputError | DivergedError):
+def unguarded(result: Result | ProbidError) -> Result:
+    if isinstance(result, ProbidError):
         raise result
     return result
 
 
-def ray_data() -> Any:
-    """`ray.data`, made quiet. It takes a second to import, so only jobs that use it do."""
+def ray_dataset(rows: list[dict[str, Any]], blocks: int) -> Any:
+    """A quiet Ray Data set with settings of its own. `ray.data` takes a second to import, so few jobs do."""
     import ray.data
 
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = context.print_on_execution_start = cluster.is_verbose()
-    context.target_max_block_size = 16 << 20  # a piece is handed on as soon as it is cut
-    if not cluster.is_verbose():
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    return ray.data
+    cluster.quieten("ray.data")
+    dataset = ray.data.from_items(rows, override_num_blocks=blocks)
+    dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = cluster.is_verbose()
+    dataset.context.target_max_block_size = 16 << 20  # a piece is handed on as soon as it is cut
+    return dataset
+
+
+def share_out(
+    actors: list[Any], call: Callable[[Any, Item], Any], items: Mapping[int, Item]
+) -> Iterator[tuple[int, Any]]:
+    """Each item's number and result, as they come. `call` starts an item on an actor, and returns its reference.
+
+    An actor that runs out of work is ended, and leaves `actors`: one whose node was lost, or never came, may be
+    waiting for its CPU. Ray's own pool would then wait for ever.
+    """
+    waiting, running = list(items)[::-1], {}
+
+    def give_work(actor: Any) -> None:
+        if waiting:
+            number = waiting.pop()
+            running[call(actor, items[number])] = (actor, number)
+        elif running:
+            actors.remove(actor)
+            ray.kill(actor)
+
+    for actor in list(actors):
+        give_work(actor)
+    while running:
+        (done,), _ = ray.wait(list(running))
+        (actor, number), result = running.pop(done), unguarded(ray.get(done))
+        give_work(actor)
+        yield number, result
 
 
 class RayTasks:
@@ -76,7 +101,7 @@ class RayData:
             _expand, fn_args=(expand,), num_cpus=0.01, concurrency=max(cluster.cpus() // 2, 1)
         )
         # Unpacking waits while this much is unparsed. By default, it could fill the object store.
-        limits = ray_data().ExecutionResources.for_limits(object_store_memory=cluster.cpus() * (192 << 20))
+        limits = ray.data.ExecutionResources.for_limits(object_store_memory=cluster.cpus() * (192 << 20))
         pieces.context.execution_options.resource_limits = limits
         return [result for _, result in _collect(pieces.map(_apply, fn_args=(work,), num_cpus=0.99), label, None)]
 
@@ -84,7 +109,7 @@ class RayData:
 def _dataset(items: Sequence[Any]) -> Any:
     """One block for each item. The rows carry our own objects between our own workers."""
     rows = [{"number": number, "item": pickle.dumps(item)} for number, item in enumerate(items)]
-    return ray_data().from_items(rows, override_num_blocks=len(rows))
+    return ray_dataset(rows, len(rows))
 
 
 def _apply(row: dict[str, Any], work: Callable) -> dict[str, Any]:
@@ -95,7 +120,7 @@ def _expand(row: dict[str, Any], expand: Callable) -> Iterator[dict[str, Any]]:
     try:
         for piece in expand(pickle.loads(row["item"])):
             yield row | {"item": pickle.dumps(piece, protocol=5)}
-    except InputError as error:
+    except ProbidError as error:
         yield row | {"item": pickle.dumps(error)}
 
 
