@@ -1,7 +1,5 @@
 """Small inputs that several test modules build."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import polars as pl
 import torch
@@ -21,15 +19,7 @@ NARROW = dict.fromkeys(["hidden", "vae_hidden", "value_hidden", "critic_hidden",
 NARROW |= {"widths": (16,), "diffusion_steps": 2, "critics": 2}
 
 
-def is_offline(method):
-    try:
-        present = find_spec(METHODS[method].partition(":")[0])
-    except ModuleNotFoundError:
-        return False
-    return present and not issubclass(method_named(method).config_type, OnlineConfig)
-
-
-OFFLINE = [method for method in METHODS if is_offline(method)]  # the methods that `training.loop` trains alone
+OFFLINE = [name for name in METHODS if not issubclass(method_named(name).config_type, OnlineConfig)]
 
 
 def known_to(method, changes):

@@ -7,3 +7,4 @@ parameters:
   target_entropy: { low: -3, high: -0.5 }
   discount: { choices: [0.99, 1.0] } # γ
   target_rate: { low: 0.02, high: 0.3, log: true } # τ; a value must travel back 48 steps
+  per_budget: { choices: [false, true] } # rewards divided by the budget

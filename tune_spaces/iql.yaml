@@ -8,3 +8,4 @@ parameters:
   discount: { choices: [0.99, 1.0] } # γ
   target_rate: { low: 0.02, high: 0.3, log: true } # τ; a value must travel back 48 steps
   log_actions: { choices: [true, false] }
+  per_budget: { choices: [false, true] } # rewards divided by the budget

@@ -7,3 +7,4 @@ parameters:
   target_noise: { low: 0.01, high: 0.2, log: true } # of the half range of log λ
   discount: { choices: [0.99, 1.0] } # γ
   target_rate: { low: 0.03, high: 0.4, log: true } # τ; a value must travel back 48 steps
+  per_budget: { choices: [false, true] } # rewards divided by the budget

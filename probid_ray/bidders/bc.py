@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from probid_ray.bidders.nn.cache import Cache
@@ -14,15 +14,17 @@ from probid_ray.bidders.nn.view import View
 
 
 class BcConfig(StepConfig):
-    steps: PositiveInt = 12_000
-    learning_rate: PositiveFloat = 1e-3
+    steps: PositiveInt = 10_000
+    learning_rate: PositiveFloat = 1.7e-3
+    draws: PositiveInt = 8
+    weight_decay: NonNegativeFloat = 1.0
     hidden: Widths = (128, 128)
 
 
 class BehaviourCloning(StepMethod):
     config_type = BcConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "quick": {"steps": 4000, "validations": 4},
+        "quick": {"steps": 3000, "validations": 4},
         "paper": AS_PUBLISHED | {"steps": 60_000, "batch_size": 100, "learning_rate": 1e-4},
     }
 

@@ -14,6 +14,7 @@ from probid_ray.bidders.nn.transitions import (
     STATE_SIZE,
     CriticConfig,
     CriticMethod,
+    TargetRate,
     Transitions,
     apart,
     bellman_error,
@@ -23,12 +24,14 @@ LATENT = 2  # twice the action's size
 
 
 class BcqConfig(CriticConfig):
-    steps: PositiveInt = 4500
+    steps: PositiveInt = 4000
     learning_rate: PositiveFloat = 2e-3
+    target_rate: TargetRate = 0.14
+    per_budget: bool = True
     hidden: Widths = (64, 64)  # of the critics and the perturbation net
     vae_hidden: Widths = (64, 64)
-    kl_weight: NonNegativeFloat = 0.5
-    perturbation: float = Field(0.005, ge=0, le=2)  # φ
+    kl_weight: NonNegativeFloat = 0.045
+    perturbation: float = Field(0.01, ge=0, le=2)  # φ
     pessimism: float = Field(0.75, ge=0, le=1)  # λ, the lower critic's share of the target
     target_proposals: PositiveInt = 3
     bid_proposals: PositiveInt = 10
@@ -47,6 +50,7 @@ class Bcq(CriticMethod):
             "vae_hidden": (750, 750),
             "discount": 0.99,
             "target_rate": 0.005,
+            "per_budget": False,
             "kl_weight": 0.5,
             "perturbation": 0.05,
             "pessimism": 0.75,

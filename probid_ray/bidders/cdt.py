@@ -15,17 +15,18 @@ from probid_ray.bidders.nn.objectives import HALF_LOG_2PI, log_density
 from probid_ray.bidders.nn.relabel import unreached_targets
 from probid_ray.bidders.nn.scales import Scales
 from probid_ray.bidders.nn.transformer import StepTransformer
-from probid_ray.bidders.nn.transitions import apart
+from probid_ray.bidders.nn.transitions import apart, usual_budget
 from probid_ray.bidders.nn.view import View
 from probid_ray.data.episodes import Episodes
 
 
 class CdtConfig(DtConfig):
-    steps: PositiveInt = 2800
-    learning_rate: PositiveFloat = 1.7e-3
-    weight_decay: NonNegativeFloat = 0.06
+    steps: PositiveInt = 2400
+    learning_rate: PositiveFloat = 8.9e-4
+    validations: PositiveInt = 6
+    weight_decay: NonNegativeFloat = 0.22
     target_scales: tuple[PositiveFloat, ...] = Field((1.0, 1.25, 1.5), min_length=1)
-    target_entropy: float = -1.0  # H0, of an action in units of the mean multiplier
+    target_entropy: float = -1.2  # H0, of an action in units of the mean multiplier
     first_temperature: PositiveFloat = 0.1
     relabel_share: float = Field(0.2, ge=0, le=1)
 
@@ -62,7 +63,7 @@ class ConstrainedTransformer(DecisionTransformer):
         self.backbone, self.head = StepTransformer(config, sizes, scales.steps), nn.Linear(config.width, 2)
         self.head.bias.data = torch.tensor([1.0, -1.0])  # it starts near the mean multiplier
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.first_temperature)))
-        self._usual_budget = math.exp(scales.log_cap.mean + scales.log_size.mean)
+        self._usual_budget = usual_budget(scales)
         self.register_buffer("_targets", None, persistent=False)
         self._copies: dict[tuple[float, ...], tuple[int, int]] = {}  # an episode's first row there, and how many
 

@@ -25,10 +25,11 @@ PAST = 3  # s_(t-2), s_(t-1) and s_t, which the inverse model reads
 
 
 class DiffBidConfig(StepConfig):
-    steps: PositiveInt = 1900
+    steps: PositiveInt = 1500
     batch_size: PositiveInt = 32
-    learning_rate: PositiveFloat = 5e-3
-    validations: PositiveInt = 3
+    learning_rate: PositiveFloat = 2.7e-3
+    validation_episodes: PositiveInt = 384
+    validations: PositiveInt = 4
     window: int = Field(6, ge=2)  # the steps of a plan, half of them past. One as long as the day plans all of it
     widths: tuple[Annotated[int, Field(ge=GROUP, multiple_of=GROUP)], ...] = Field((16, 32), min_length=1)
     blocks: PositiveInt = 1  # at each level
@@ -38,10 +39,10 @@ class DiffBidConfig(StepConfig):
     diffusion_steps: PositiveInt = 3  # K
     condition_dropout: float = Field(0.25, ge=0, lt=1)
     inverse_hidden: Widths = (64, 64)
-    inverse_noise: NonNegativeFloat = 0.1  # in deviations: added to s_(t+1) in training, since a plan is not exact
+    inverse_noise: NonNegativeFloat = 0.44  # in deviations: added to s_(t+1) in training, since a plan is not exact
     guidance: NonNegativeFloat = 1.2  # ω
     temperature: NonNegativeFloat = 0.5  # times the noise in sampling
-    target_scale: PositiveFloat = 1.5  # it plans for a Score of k · budget / cap, or for y = 1 if that is less
+    target_scale: PositiveFloat = 0.74  # it plans for a Score of k · budget / cap, or for y = 1 if that is less
 
     @field_validator("kernel")
     @classmethod
@@ -60,7 +61,7 @@ def cosine_schedule(steps: int) -> np.ndarray:
 class DiffBid(StepMethod):
     config_type = DiffBidConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "quick": {"steps": 550, "validations": 1, "validation_episodes": 384},
+        "quick": {"steps": 550, "validations": 1},
         "paper": AS_PUBLISHED
         | {
             "steps": 10_000,

@@ -14,7 +14,7 @@ from probid_ray.bidders.nn.objectives import compliance, expectile_loss
 from probid_ray.bidders.nn.scales import Scales
 from probid_ray.bidders.nn.sequence import SequenceMethod
 from probid_ray.bidders.nn.transformer import StepTransformer, TransformerConfig
-from probid_ray.bidders.nn.transitions import STATE_SIZE, apart, continues
+from probid_ray.bidders.nn.transitions import STATE_SIZE, Discount, TargetRate, apart, continues
 from probid_ray.bidders.nn.view import View
 from probid_ray.data.episodes import Episodes
 
@@ -25,24 +25,24 @@ TIE = 0.01  # of a vote. Two opposed critics cancel out, and rounding must not t
 class GasConfig(DtConfig):
     """The transformer's settings are the policy's. A critic has its own sizes."""
 
-    steps: PositiveInt = 1800
-    learning_rate: PositiveFloat = 3e-3
+    steps: PositiveInt = 1500
+    learning_rate: PositiveFloat = 9.1e-3
     layers: PositiveInt = 1
     validations: PositiveInt = 6
     target_scales: tuple[PositiveFloat, ...] = Field((1.0, 1.5), min_length=1)
     preference: Literal["value", "product", "sum"] = "product"  # a step's reward: v, v · pen, or v + w · pen
-    value: Literal["expected", "realised"] = "expected"  # v
+    value: Literal["expected", "realised"] = "realised"  # v
     penalty_exponent: PositiveFloat = 2.0  # β
     penalty_weight: NonNegativeFloat = 0.2  # w, in conversions
     critics: PositiveInt = 3  # M
     critic_layers: PositiveInt = 1
     critic_heads: PositiveInt = 1
     critic_head_width: PositiveInt = 24  # a critic's width and feed-forward width are this times its heads
-    expectile: float = Field(0.7, gt=0, lt=1)  # e
-    discount: float = Field(1.0, ge=0, le=1)  # γ
-    target_rate: float = Field(0.2, gt=0, le=1)  # τ
+    expectile: float = Field(0.9, gt=0, lt=1)  # e
+    discount: Discount = 1.0
+    target_rate: TargetRate = 0.2
     candidates: PositiveInt = 5  # N, the policy's own action among them
-    search_radius: float = Field(0.03, ge=0, lt=1)
+    search_radius: float = Field(0.056, ge=0, lt=1)
 
 
 class Voter(nn.Module):

@@ -16,21 +16,22 @@ from probid_ray.data.episodes import Episodes
 
 
 class GaveConfig(DtConfig):
-    steps: PositiveInt = 2500
-    learning_rate: PositiveFloat = 3e-3
+    steps: PositiveInt = 2200
+    learning_rate: PositiveFloat = 5e-3
+    validations: PositiveInt = 6
     layers: PositiveInt = 1
     target_scales: tuple[PositiveFloat, ...] = Field((1.0, 1.25, 1.5), min_length=1)
     form: Literal["full", "stable"] = "full"  # the authors' stable form has no V
     head_hidden: Widths = (32, 16)
     penalty_exponent: PositiveFloat = 2.0  # of the Score that it learns from
     score_unit: PositiveFloat = 1.3  # times the largest logged return: 2,000 on the published dense set
-    exploration_radius: float = Field(0.02, ge=0, lt=1)  # b lies within this of 1
+    exploration_radius: float = Field(0.0065, ge=0, lt=1)  # b lies within this of 1
     sharpness: PositiveFloat = 100.0  # of w, in the full form
     expectile: float = Field(0.99, gt=0, lt=1)
-    # The paper's 200, 100 and 100 stand beside the squared error of multipliers near 10. Ours are near 1.
-    prediction_weight: NonNegativeFloat = 2.0
+    # The paper's 200, 100 and 100 go with multipliers near 10. Our actions are near 1, so `paper` has 2, 1 and 1.
+    prediction_weight: NonNegativeFloat = 1.1
     value_weight: NonNegativeFloat = 1.0
-    exploration_weight: NonNegativeFloat = 1.0
+    exploration_weight: NonNegativeFloat = 0.032
 
 
 def action_error(predicted: Tensor, logged: Tensor, explored: Tensor, weight: Tensor) -> Tensor:

@@ -15,6 +15,8 @@ from probid_ray.bidders.nn.transitions import (
     STATE_SIZE,
     CriticConfig,
     CriticMethod,
+    Discount,
+    TargetRate,
     Transitions,
     apart,
     bellman_error,
@@ -24,13 +26,15 @@ LARGEST_WEIGHT = 100
 
 
 class IqlConfig(CriticConfig):
-    steps: PositiveInt = 7000
-    learning_rate: PositiveFloat = 2e-3
+    steps: PositiveInt = 6000
+    learning_rate: PositiveFloat = 2.9e-3
+    discount: Discount = 0.99
+    target_rate: TargetRate = 0.02
     value_hidden: Widths = (64, 64)
     critic_hidden: Widths = (64, 64)
     policy_hidden: Widths = (64, 64)
-    expectile: float = Field(0.7, gt=0, lt=1)  # e
-    inverse_temperature: NonNegativeFloat = 30.0  # β
+    expectile: float = Field(0.9, gt=0, lt=1)  # e
+    inverse_temperature: NonNegativeFloat = 1.9  # β
 
 
 def advantage_weight(advantage: Tensor, inverse_temperature: float) -> Tensor:

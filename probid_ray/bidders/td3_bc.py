@@ -14,6 +14,7 @@ from probid_ray.bidders.nn.transitions import (
     STATE_SIZE,
     CriticConfig,
     CriticMethod,
+    TargetRate,
     Transitions,
     apart,
     bellman_error,
@@ -24,11 +25,12 @@ SIZE_RATE = 10.0  # how much faster than the networks the estimate of mean |Q| m
 
 
 class Td3BcConfig(CriticConfig):
-    steps: PositiveInt = 8000
-    learning_rate: PositiveFloat = 2e-3
+    steps: PositiveInt = 7000
+    learning_rate: PositiveFloat = 2.4e-3
+    target_rate: TargetRate = 0.039
     hidden: Widths = (64, 64)
-    value_weight: NonNegativeFloat = 1.0  # α
-    target_noise: NonNegativeFloat = 0.05
+    value_weight: NonNegativeFloat = 0.17  # α
+    target_noise: NonNegativeFloat = 0.18
     policy_delay: PositiveInt = 2  # the actor and the targets move once in so many steps
 
 

@@ -104,7 +104,7 @@ def test_a_posterior_step_lands_on_the_forward_process():
 
 def test_diffbid_bids_more_for_a_higher_score_and_repeats_its_last_action(tmp_path):
     data = ingested(tmp_path, held_all_day(2, conversions=pl.col("action")))
-    changes = {"steps": 120, "learning_rate": 0.01, "window": 2, "guidance": 1, "target_scale": 1}
+    changes = {"steps": 120, "learning_rate": 0.01, "window": 2, "inverse_noise": 0.1, "guidance": 1, "target_scale": 1}
     model = trained("diffbid", data, tmp_path, batch_size=32, diffusion_steps=3, **changes).model
     bids = play(model.bidder({}), campaigns([140, 260], [10, 10]), [1, 1])
     assert bids[1, 0] > bids[0, 0] + 1.5

@@ -11,7 +11,7 @@ import torch
 from probid_ray.bidders.iql import advantage_weight
 from probid_ray.bidders.nn.transitions import draw_steps
 from probid_ray.training.loop import Trainer
-from tests.helpers import campaigns, drawn, gradient, ingested, play, step_table, tiny_task, trained
+from tests.helpers import campaigns, drawn, gradient, ingested, known_to, play, step_table, tiny_task, trained
 
 CRITICS = ["bcq", "cql", "iql", "td3-bc"]
 
@@ -35,7 +35,9 @@ def test_every_valid_step_is_drawn_alike_and_no_other(market, tmp_path):
 @pytest.mark.parametrize(("log_actions", "mean"), [(False, 4), (True, math.sqrt(12))])
 def test_bc_predicts_the_mean_action(log_actions, mean, tmp_path):
     data = ingested(tmp_path, one_state([2.0, 6.0]))
-    model = trained("bc", data, tmp_path, steps=100, batch_size=256, learning_rate=0.01, log_actions=log_actions).model
+    model = trained(
+        "bc", data, tmp_path, steps=100, batch_size=256, learning_rate=0.01, weight_decay=0, log_actions=log_actions
+    ).model
     assert play(model.bidder({}), campaigns([100], [8]), [1]).item() == pytest.approx(mean, abs=0.1)
 
 
@@ -48,7 +50,14 @@ def test_bc_ignores_rewards(tmp_path):
 @pytest.mark.parametrize("method", CRITICS)
 def test_a_critic_learns_the_discounted_return_and_stops_at_the_days_end(method, tmp_path):
     table = step_table(steps=3).with_columns(conversions=1.0)
-    changes = {"discount": 0.5, "reward_scale": 3, "target_rate": 0.5, "learning_rate": 0.02, "batch_size": 16}
+    changes = {
+        "discount": 0.5,
+        "reward_scale": 3,
+        "per_budget": False,
+        "target_rate": 0.5,
+        "learning_rate": 0.02,
+        "batch_size": 16,
+    }
     changes |= {"penalty_weight": 0} if method == "cql" else {}
     trainer = trained(method, ingested(tmp_path, table), tmp_path, steps=150, **changes)
     examples = drawn(trainer).examples
@@ -63,7 +72,8 @@ def test_the_policy_moves_to_the_action_that_pays(method, tmp_path):
         model = trained(method, data, tmp_path, steps=80, batch_size=32, learning_rate=0.01, **changes).model
         return play(model.bidder({}), campaigns([100], [8]), [1]).item()
 
-    changes = {"bcq": {"perturbation": 0.5}, "td3-bc": {"value_weight": 10}}.get(method, {})
+    bolder = {"perturbation": 0.5, "kl_weight": 0.5, "value_weight": 10, "inverse_temperature": 30}
+    changes = known_to(method, bolder | {"target_rate": 0.1, "per_budget": False})
     assert bid([1.0, 0.0]) < 3 < 4 < bid([0.0, 1.0])
 
 
@@ -74,6 +84,12 @@ def test_only_the_critics_own_terms_train_it(method, market, tmp_path):
     own = terms["critic"] + (model.config.penalty_weight * terms["penalty"] if method == "cql" else 0)
     torch.testing.assert_close(gradient(terms["loss"], model.critics), gradient(own, model.critics))
     assert gradient(own, model).count_nonzero() == gradient(own, model.critics).count_nonzero()
+
+
+def test_rewards_per_budget_change_only_the_weight_of_each_day(tmp_path):
+    data = ingested(tmp_path, step_table().with_columns(conversions=pl.col("budget") * (1 + pl.col("step"))))
+    reward = drawn(trained("bcq", data, tmp_path, per_budget=True), 32).examples["reward"]
+    torch.testing.assert_close(reward, reward[0, 0] * torch.arange(1.0, 7).expand(32, -1))
 
 
 def test_bcq_stays_near_a_decoded_action_under_a_critic_without_bound(market, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,8 @@ from probid_ray.data.episodes import Episodes
 from probid_ray.market.state import FEATURES
 
 STATE_SIZE = len(FEATURES)
+Discount = Annotated[float, Field(ge=0, le=1)]  # γ
+TargetRate = Annotated[float, Field(gt=0, le=1)]  # τ, by which a target network follows its own
 
 # The published trainers: single transitions, a linear map of the actions, and Adam at a constant rate, unclipped.
 AS_PUBLISHED: dict[str, Any] = {
@@ -38,9 +40,12 @@ class StepConfig(Config):
 
 
 class CriticConfig(StepConfig):
-    discount: float = Field(1.0, ge=0, le=1)  # γ
-    target_rate: float = Field(0.05, gt=0, le=1)  # τ
+    discount: Discount = 1.0
+    target_rate: TargetRate = 0.05
     reward_scale: PositiveFloat = 4.0  # what the largest logged return is worth
+    # Divide a day's rewards by its budget. The state hides the budget, so a critic otherwise credits a high bid with
+    # the size of the campaign that made it.
+    per_budget: bool = False
 
 
 class Transitions(NamedTuple):
@@ -70,6 +75,11 @@ def at(values: Tensor, steps: Tensor) -> Tensor:
 def continues(episodes: Episodes) -> np.ndarray:
     """[E, T] 1 - d: whether the campaign bids again after this step."""
     return episodes.valid.cumsum(axis=1) < episodes.valid.sum(axis=1, keepdims=True)
+
+
+def usual_budget(scales: Scales) -> float:
+    """The logged budgets' geometric mean."""
+    return math.exp(scales.log_cap.mean + scales.log_size.mean)
 
 
 def apart(*networks: nn.Module) -> list[Group]:
@@ -108,6 +118,8 @@ class CriticMethod(StepMethod):
         examples = super().examples(episodes)
         value = episodes.expected if self.scales.has_expected_conversions else episodes.conversions
         reward = value * self.config.reward_scale / self.scales.largest_return
+        if self.config.per_budget:
+            reward = reward * usual_budget(self.scales) / episodes.campaigns.budget[:, None]
         discount = self.config.discount * continues(episodes)
         tensor = examples["state"].new_tensor
         return examples | {"reward": tensor(reward), "discount": tensor(discount)}
