@@ -21,7 +21,7 @@ NAMES = ("period", "advertiser", "category")
 
 def clean(label: str) -> str:
     """AuctionNet writes whole numbers as floats, so 14.0 is 14."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label).strip())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label).strip().rstrip("\0"))
 
 
 def natural(label: str) -> tuple[int, str]:

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from probid_ray import storage
+from probid_ray.cli.main import main
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs import spill
 from probid_ray.data.logs.append import append
@@ -110,6 +111,18 @@ def test_logs_that_do_not_fit_are_refused_and_change_nothing(cause, tmp_path, mo
     with pytest.raises(InputError, match=rf"new\.csv.*{cause}"):
         append(saved(REFUSED[cause], tmp_path / "new.csv"), old.location)
     assert files_of(old) == before
+
+
+def test_the_command_repeats_and_refuses_without_starting_a_cluster(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("probid_ray.jobs.datasets.cluster", None)
+    old = ingested(tmp_path, step_table(), constraint="budget")
+    append(saved(NEW, tmp_path / "new.csv", constraint="budget"), old.location)
+    flags = ["--append", "--constraint", "budget", "--out", old.location]
+    main(["ingest", str(tmp_path / "new.csv"), *flags])
+    assert "5 periods" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="2"):
+        main(["ingest", str(tmp_path / "log0.csv"), *flags])
+    assert "period 0, 1, 2, 3 is already in" in capsys.readouterr().err
 
 
 def test_another_currency_a_simulated_market_and_a_missing_data_set_are_refused(raw_market, tmp_path):

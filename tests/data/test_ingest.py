@@ -62,6 +62,12 @@ def test_trajectories_give_back_the_steps_that_they_were_made_from(raw_market, t
     np.testing.assert_allclose(ours.cost, theirs.cost, atol=1e-5)
 
 
+def test_a_parquet_file_may_hold_the_state_as_a_list(raw_market, tmp_path):
+    table, state = as_trajectories(raw_market, 2), pl.read_parquet(Path(raw_market.location, "steps"))
+    table.with_columns(state.filter(pl.col("advertiser") < 2)["state"]).write_parquet(tmp_path / "log.parquet")
+    assert_same_data(read(tmp_path / "log.parquet", tmp_path / "data"), ingested(tmp_path / "text", table))
+
+
 @settings(max_examples=4)
 @given(size=st.integers(50_000, 300_000), packed=st.booleans())
 def test_where_a_file_is_cut_changes_nothing(log, clean, tmp_path_factory, size, packed):

@@ -93,6 +93,11 @@ def test_a_bad_table_is_named_with_its_line_and_cause(text, cause, tmp_path):
     assert cause in str(raised.value)
 
 
+def test_padding_and_another_form_of_an_accent_make_no_other_name(tmp_path):
+    table = read(tmp_path, HEADER + "Café,1,1,1\nCafe\u0301\0,1,1,1\n\xa0Café ,1,1,1\n")
+    assert table["name"].tolist() == ["Café"] * 3
+
+
 def test_a_point_is_no_decimal_mark_beside_decimal_commas(tmp_path):
     with pytest.raises(InputError, match=r"cpc is 1\.500, .* between thousands"):
         read(tmp_path, HEADER.replace(",", ";") + "a;1;0,5;1.500\n", decimal_comma=True)

@@ -68,7 +68,8 @@ def campaigns_of(census: pl.DataFrame, layout: LogLayout, where: str) -> Campaig
     cap = np.full(len(census), np.inf)
     if layout.constraint.has_cap:
         cap = layout.constraint.cap_of(terms["target"], terms.get("conversion_value", 1.0))
-    campaigns = Campaigns(*(census[name].to_numpy() for name in labels.NAMES), terms["budget"], cap)
+    period, advertiser, category = (census[name].to_numpy() for name in labels.NAMES)
+    campaigns = Campaigns(period, advertiser, category, terms["budget"], cap)
     labels.refuse_near_twins(where, campaigns)
     return campaigns
 

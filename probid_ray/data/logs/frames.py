@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from probid_ray.errors import InputError
 _SURPLUS = "surplus"  # whatever stands beyond the header's last column
 EXACT = 2.0**53  # a float64 holds every whole number below it
 _LARGE_BYTES = 1 << 20  # a smaller piece is parsed before the fast path has loaded
-Cells = pl.Series | pa.DictionaryArray  # the second only for labels
+Cells: TypeAlias = pl.Series | pa.DictionaryArray  # the second only for labels
 
 
 def cells_of(piece: Piece) -> tuple[dict[int, Cells], np.ndarray, int]:
@@ -65,8 +66,9 @@ def _checked_text(piece: Piece, wanted: set[int], as_floats: set[int]) -> tuple[
 def check_fields(piece: Piece, line: int, fields: list[str]) -> None:
     width = len(piece.source.layout.header)
     if (len(fields) < width or "".join(fields[width:]).strip()) and "".join(fields).strip():
+        found = f"{len(fields)} field{'s' * (len(fields) > 1)}"
         raise InputError(
-            f"{lines.place(piece, line)}: it has {len(fields)} fields, but the header has {width}. "
+            f"{lines.place(piece, line)}: it has {found}, but the header has {width}. "
             "If the file was cut off, copy it again; otherwise mend or remove the line."
         )
 
@@ -144,12 +146,9 @@ def _from_parquet(piece: Piece, wanted: Collection[int], as_text: Collection[int
     for position in wanted:
         header = layout.header[position]
         column = pl.Series(piece.content[header])
-        if (
-            position in _typed(layout, "state")
-            and column.dtype in (pl.List, pl.Array)
-            and not column.dtype.inner.is_nested()
-        ):  # type: ignore[attr-defined]
-            column = column.cast(pl.List(pl.Float64), strict=False).cast(pl.List(pl.String)).list.join(",")
+        is_list = isinstance(dtype := column.dtype, pl.List | pl.Array) and dtype.inner.is_numeric()
+        if is_list and position in _typed(layout, "state"):
+            column = column.cast(pl.List(pl.Float64)).cast(pl.List(pl.String)).list.join(",")
         if column.dtype.is_nested():
             raise InputError(
                 f"{piece.source.file.name}: the column {header} is nested ({column.dtype}). "

@@ -146,5 +146,5 @@ def _states(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> np.n
     flat = entries.explode().str.strip_chars("()[] ").cast(pl.Float64, strict=False)
     values = flat.to_numpy().reshape(-1, len(FEATURES))
     if not (good := (values > -1e-6) & (values <= _LARGEST)).all():
-        parsed.refuse(name, ~good.all(axis=1), wanted)
+        parsed.refuse(name, good.sum(axis=1) < len(FEATURES), wanted)
     return values.clip(min=0)

@@ -44,7 +44,7 @@ def _count_lines(data: np.ndarray) -> int:
     count = np.int32(0)
     for i in range(len(data)):
         count = np.int32(count + (data[i] == _NEWLINE))
-    return count
+    return int(count)
 
 
 @njit(cache=True, error_model="numpy")
@@ -98,7 +98,7 @@ def _number(data: np.ndarray, i: np.uint64) -> tuple[float, np.uint64, bool]:
     one, negative = uint64(1), data[i] == _MINUS
     start = i + uint64(negative)
     digits, point, fits = _digits(data, start, uint64(0))
-    end, shift = point, 0
+    end, shift = point, np.int64(0)
     if data[point] == _POINT:
         digits, end, still_fits = _digits(data, point + one, digits)
         shift, fits = np.int64(end - point - one), fits & still_fits
@@ -127,7 +127,7 @@ def _digits(data: np.ndarray, i: np.uint64, digits: np.uint64) -> tuple[np.uint6
 
 
 @_inlined
-def _divide(digits: int, shift: int, is_short: bool) -> float:
+def _divide(digits: np.int64, shift: np.int64, is_short: bool) -> float:
     """The float nearest to digits / 10^shift. If both are exact as floats, so is one division's rounding."""
     high, ten = float(digits), _TENS[shift, 0]
     quotient = high / ten

@@ -19,6 +19,7 @@ SPAN_BYTES = 4 * PIECE_BYTES
 PIECE_ROWS = 1 << 19
 MAX_LINE_BYTES = 1 << 20
 _DELIMITERS, _SNIFFED = ",;\t|", 2000
+_STRAY_NULS = 8  # more than this at the start are no padding
 _HEADER_LINES = 50  # how far down the header may stand
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -127,7 +128,7 @@ def _open(number: int, file: LogFile, schema: Schema, decimal: str) -> Source:
         if file.packing == "parquet":
             return Source(number, file, schema.layout(file.name, pq.ParquetFile(stream).schema_arrow.names))
         head = stream.read(2 * MAX_LINE_BYTES)
-    if b"\0" in head[:_SNIFFED]:
+    if head[:_SNIFFED].count(0) > _STRAY_NULS:
         raise InputError(f"{file.name} is not UTF-8 text (UTF-16, or a workbook?). Save it as CSV in UTF-8.")
     if not head.removeprefix(codecs.BOM_UTF8).strip():
         raise InputError(f"{file.name} is empty. Export it again, or leave it out.")
