@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ray
-from ray.util import ActorPool
 
 from probid_ray import storage
 from probid_ray.data.workers import Item, Result
 from probid_ray.jobs import cluster
-from probid_ray.jobs.workers import guarded, unguarded
+from probid_ray.jobs.workers import guarded, share_out
 from probid_ray.report.progress import progress
 from probid_ray.rlbp import simulate as simulation
 from probid_ray.rlbp.platform import PlatformSpec
@@ -23,12 +22,12 @@ if TYPE_CHECKING:
 class Worker:
     """Has one CPU, and so one thread: its arithmetic is the same in a pool of any size."""
 
-    def do(self, work: Callable[[Item], Result], number: int, item: Item) -> tuple[int, Any]:
-        return number, guarded(work, item)
+    def do(self, work: Callable[[Item], Result], item: Item) -> Any:
+        return guarded(work, item)
 
 
 class RayActors:
-    """`Workers` whose actors start when there is work for them, and keep their imports from one stage to the next."""
+    """`Workers` whose actors start when there is work for them."""
 
     def __init__(self, most: int) -> None:
         self._most, self._actors = most, list[Any]()
@@ -38,9 +37,9 @@ class RayActors:
         self._actors += [actor.remote() for _ in range(min(self._most, len(items)) - len(self._actors))]
         shared, results = ray.put(work), {}
         with progress(label, len(items)) as bar:
-            pool = ActorPool(self._actors)
-            for number, result in pool.map_unordered(lambda one, job: one.do.remote(shared, *job), enumerate(items)):
-                results[number] = unguarded(result)
+            numbered = dict(enumerate(items))
+            for number, result in share_out(self._actors, lambda one, item: one.do.remote(shared, item), numbered):
+                results[number] = result
                 bar.advance()
         return [results[number] for number in range(len(items))]
 
