@@ -137,7 +137,7 @@ def dots(panels: Sequence[Panel], among: Iterable[str] = ()) -> Figure:
             axes.errorbar(mean, [names.index(name)], xerr=errors, fmt="o", capsize=3, color=style[name]["color"])
         axes.set(xlabel=panel.label, ylim=(len(names) - 0.5, -0.5))
         axes.set_yticks(range(len(names)), map(short, names))
-        axes.xaxis.set_major_locator(MaxNLocator(12 // len(panels) + 1, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(12 // len(panels) + 1, steps=[1, 2, 3, 4, 5, 10]))
         if panel.percent:
             axes.xaxis.set_major_formatter(_as_percent)
     return figure

@@ -130,7 +130,7 @@ class Study:
                     summary=[_row(outcome, arm, shelf) for arm in arms],
                 )
             )
-        steps = f", cut to {options.steps:,} steps" if options.steps else ""
+        steps = f" at {options.steps:,} steps" if options.steps else ""
         changed = f" Configs were given for {', '.join(options.configs)}." * bool(options.configs)
         found = Findings(
             study=self.name,
