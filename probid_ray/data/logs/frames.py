@@ -2,35 +2,26 @@
 
 import warnings
 from collections.abc import Collection
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from probid_ray.data.logs import lines, plain
+from probid_ray.data.logs import lines
 from probid_ray.data.logs.columns import Layout, Type
 from probid_ray.data.logs.sources import Piece
 from probid_ray.errors import InputError
 
 _SURPLUS = "surplus"  # whatever stands beyond the header's last column
 EXACT = 2.0**53  # a float64 holds every whole number below it
-_LARGE_BYTES = 1 << 20  # a smaller piece is parsed before the fast path has loaded
-Cells: TypeAlias = pl.Series | pa.DictionaryArray  # the second only for labels
 
 
-def cells_of(piece: Piece) -> tuple[dict[int, Cells], np.ndarray, int]:
+def cells_of(piece: Piece) -> tuple[dict[int, pl.Series], np.ndarray, int]:
     """The columns that we use, without empty rows; the places of their rows among all; and the number of all."""
     source, layout = piece.source, piece.source.layout
-    wanted, ids, labels = set(layout.position.values()), _typed(layout, "id"), _typed(layout, "label")
-    as_text = labels | _typed(layout, "state")
+    wanted, as_text = set(layout.position.values()), _typed(layout, "label") | _typed(layout, "state")
     if isinstance(piece.content, bytes):
         as_text |= wanted & (wanted if source.decimal == "," else source.worded)
-        if as_text == labels and len(piece.content) >= _LARGE_BYTES and _has_one_role_each(layout):
-            found = plain.scan(piece.content, source.delimiter, len(layout.header), wanted - labels, labels)
-            if found and all(is_exact_id(found[k]).all() for k in ids):
-                count = len(next(iter(found.values())))
-                return {k: x if k in labels else pl.Series(x) for k, x in found.items()}, np.arange(count), count
         frame, rows, count = _checked_text(piece, wanted, wanted - as_text)
     else:
         frame, rows, count = _without_empty_rows(_from_parquet(piece, wanted, as_text))
@@ -39,12 +30,6 @@ def cells_of(piece: Piece) -> tuple[dict[int, Cells], np.ndarray, int]:
 
 def _typed(layout: Layout, kind: Type) -> set[int]:
     return {layout.position[name] for name, column in layout.columns.items() if column.type == kind}
-
-
-def _has_one_role_each(layout: Layout) -> bool:
-    """False if a column serves as a label and as a number too."""
-    others = {layout.position[name] for name, column in layout.columns.items() if column.type != "label"}
-    return not others & _typed(layout, "label")
 
 
 def _checked_text(piece: Piece, wanted: set[int], as_floats: set[int]) -> tuple[pl.DataFrame, np.ndarray, int]:
@@ -126,6 +111,7 @@ def _from_text(piece: Piece, wanted: Collection[int], as_floats: Collection[int]
             has_header=False,
             schema={str(k): pl.Float64 if k in as_floats else pl.String for k in range(width)} | {_SURPLUS: pl.String},
             separator=source.delimiter,
+            quote_char='"' if b'"' in piece.content else None,  # splitting is faster without
             eol_char=source.newline.decode(),
             encoding="utf8-lossy",
             ignore_errors=True,

@@ -12,7 +12,7 @@ from probid_ray.data import labels
 from probid_ray.data.episodes import MAX_STEPS
 from probid_ray.data.logs import lines
 from probid_ray.data.logs.columns import Column, Type
-from probid_ray.data.logs.frames import EXACT, Cells, cells_of, check_fields, is_exact_id
+from probid_ray.data.logs.frames import EXACT, cells_of, check_fields, is_exact_id
 from probid_ray.data.logs.sources import Piece
 from probid_ray.errors import InputError
 from probid_ray.market.state import FEATURES
@@ -84,10 +84,12 @@ def parse(piece: Piece) -> Parsed | None:
     return parsed
 
 
-def _labels(parsed: Parsed, name: str, cells: Cells, column: Column) -> tuple[np.ndarray, list[str]]:
-    if isinstance(cells, pl.Series):
-        cells = cells.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
-    texts, codes = cells.dictionary.to_pylist(), cells.indices.to_numpy()
+def _labels(parsed: Parsed, name: str, cells: pl.Series, column: Column) -> tuple[np.ndarray, list[str]]:
+    if cells[0] == cells[-1] and cells.eq_missing(cells[0]).all():  # as a period mostly is
+        texts, codes = [cells[0]], np.zeros(len(cells), np.int32)
+    else:
+        coded = cells.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode("encode")
+        texts, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     spelled = ["" if text in _MISSING else text for text in (labels.clean(text or "") for text in texts)]
     unusable = np.array([text == "inf" or "\ufffd" in text or not (text or column.may_be_empty) for text in spelled])
     if unusable.any():
