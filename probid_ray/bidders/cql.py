@@ -17,7 +17,7 @@ from probid_ray.bidders.nn.transitions import (
     STATE_SIZE,
     CriticConfig,
     CriticMethod,
-    TargetRate,
+    Discount,
     Transitions,
     apart,
     bellman_error,
@@ -25,14 +25,14 @@ from probid_ray.bidders.nn.transitions import (
 
 
 class CqlConfig(CriticConfig):
-    steps: PositiveInt = 4400
+    steps: PositiveInt = 3600
     draws: PositiveInt = 2
-    learning_rate: PositiveFloat = 2.6e-3
-    target_rate: TargetRate = 0.11
+    learning_rate: PositiveFloat = 2e-3
+    discount: Discount = 0.99  # at 1, long runs collapse
     hidden: Widths = (64, 64)
-    penalty_weight: NonNegativeFloat = 0.065  # w
+    penalty_weight: NonNegativeFloat = 0.1  # w
     penalty_samples: PositiveInt = 3  # from each of: the uniform, the policy at s, the policy at s'
-    target_entropy: float = -0.52
+    target_entropy: float = -1.0
     first_temperature: PositiveFloat = 0.05  # α at the start
 
 

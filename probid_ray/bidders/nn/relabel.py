@@ -33,7 +33,7 @@ def unreached_targets(cost: np.ndarray, value: np.ndarray, share: float) -> Targ
     kept = thinned(points)
     points = points[kept]
     front = np.unique(points[on_frontier(points[:, 1], points[:, 0])], axis=0)
-    curve = polynomial.polyfit(*front.T, deg=min(DEGREE, len(front) - 1), full=True)[0]
+    curve = polynomial.polyfit(front[:, 0], front[:, 1], min(DEGREE, len(front) - 1), full=True)[0]
 
     costs = np.linspace(points[:, 0].min(), points[:, 0].max(), round(share * len(kept)))
     lowest = (polynomial.polyval(costs, curve) + MARGIN).clip(0, CEILING)
