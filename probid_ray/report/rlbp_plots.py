@@ -49,7 +49,8 @@ def slices(parts: list[Slice], label: str) -> Figure:
 
 @svg
 def action_mix(results: Backtest) -> Figure:
-    figure, parts, bars = Figure(figsize=(9, 3.2)), [results.groups["all"], *results.by_days_left], {}
+    figure, parts = Figure(figsize=(9, 3.2)), [results.groups["all"], *results.by_days_left]
+    bars: dict[str, Any] = {}
     axes, mix = figure.subplots(), np.array([part.action_mix for part in parts]).T  # [9, parts]
     for action, (share, below) in enumerate(zip(mix, mix.cumsum(axis=0) - mix, strict=True)):
         name = action_name(action, results.config.alpha)

@@ -84,6 +84,7 @@ def check_propensities(table: Table) -> None:
 
 
 def require_outcomes(table: Table, besides: Container[str] = ()) -> None:
+    """`besides` names the columns that another table supplies."""
     for name, parts in (("utilization", ("spend", "budget")), ("cpc", ("spend", "clicks"))):
         if name not in table and not all(part in table or part in besides for part in parts):
             raise InputError(
@@ -92,6 +93,15 @@ def require_outcomes(table: Table, besides: Container[str] = ()) -> None:
             )
     if ("default_utilization" in table) != ("default_cpc" in table):
         raise InputError(f"{table.files[0]} needs both of the columns default_utilization and default_cpc, or neither.")
+    empty = {name: np.isnan(optional(table, name)) for name in ("utilization", "spend", "clicks")}
+    no_spend = empty["spend"] | ("budget" not in table and "budget" not in besides)
+    refuse(
+        table,
+        empty["utilization"] & no_spend,
+        "the day has neither utilization nor spend. Fill one in, or remove the row.",
+    )
+    if "cpc" not in table:
+        refuse(table, empty["spend"] | empty["clicks"], "spend or clicks is empty. Write 0 for a day with none.")
 
 
 def days_of(table: Table) -> list[str]:

@@ -70,7 +70,7 @@ class Learner:
         """After each validation, `best` is the bandit so far, with β as it is given."""
         config, network = self._config, self._network
         shared = [weight for weight in network.parameters() if weight is not network.encoding.weight]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": shared},
             {"params": [network.encoding.weight], "lr": config.encoding_rate * config.learning_rate},
         ]

@@ -135,9 +135,6 @@ def _outcomes(table: Table) -> np.ndarray:
     utilization, cpc, spend, budget, clicks = _block(table, "utilization", "cpc", "spend", "budget", "clicks").T
     utilization = np.where(np.isnan(utilization), spend / budget, utilization)
     cpc = np.where(clicks == 0, np.nan, np.where(np.isnan(cpc), spend / np.where(clicks > 0, clicks, np.nan), cpc))
-    refuse(table, np.isnan(utilization), "the day has neither utilization nor spend. Fill one in, or remove the row.")
-    if "cpc" not in table:
-        refuse(table, np.isnan(cpc) & (clicks != 0), "spend or clicks is empty. Write 0 for a day with none.")
     refuse(table, cpc == 0, "the CPC is 0. On a day with no clicks, leave cpc empty or set clicks to 0.")
     return np.column_stack([utilization, cpc])
 

@@ -62,7 +62,7 @@ def publish(
     _check_replaceable(out)
     spec = morning_columns(bandit.features)
     spec["day"] = replace(spec["day"], required=day is None)
-    table = reading.table([campaigns], spec, "the morning's campaigns")
+    table = reading.table([campaigns], spec, "a morning's list of campaigns")
     if "day" not in table:
         table.columns["day"] = np.full(len(table), labels.clean(str(day)), object)
     check_mornings(table)
@@ -103,7 +103,7 @@ def join(
     decided = read_table(
         [published], morning_columns([name.casefold() for name in features]) | DECISION, "a published table"
     )
-    happened = reading.table(outcomes, KEY | OUTCOMES, "the day's outcomes")
+    happened = reading.table(outcomes, KEY | OUTCOMES, "a table of outcomes")
     happened.refuse_repeats("campaign", "day")
     require_outcomes(happened, decided.columns)
     row = {key: k for k, key in enumerate(zip(happened["campaign"], happened["day"], strict=True))}

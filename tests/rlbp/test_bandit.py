@@ -64,7 +64,11 @@ def test_the_encoding_learns_what_no_feature_tells(tmp_path):
     liked = 8 * (pl.col("campaign") % 2)
     frame = toy(40, 60).with_columns(cpc=2 - 0.2 * liked.eq(ACTION))
     log = log_of(frame, tmp_path)
-    picked = fit(log, BanditConfig(batch=128, steps=300, encoding_rate=1), 0).best.policy(log.decisions.states).argmax(axis=1)
+    picked = (
+        fit(log, BanditConfig(batch=128, steps=300, encoding_rate=1), 0)
+        .best.policy(log.decisions.states)
+        .argmax(axis=1)
+    )
     assert (picked == 8 * (log.decisions.unit % 2)).mean() > 0.95
 
 

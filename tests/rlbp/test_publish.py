@@ -14,7 +14,7 @@ from probid_ray.rlbp.bandit import BanditRun
 from probid_ray.rlbp.logs import read_log
 from probid_ray.rlbp.lookup import GainTable
 from probid_ray.rlbp.platform import Platform
-from probid_ray.rlbp.publish import publish
+from probid_ray.rlbp.publish import join, publish
 from probid_ray.rlbp.simulate import explore
 from tests.rlbp.helpers import SPEC, rlbp
 
@@ -92,6 +92,21 @@ def test_a_wrong_morning_or_output_is_refused(published, morning):
             published(frame, name)
     assert set(published(two_days, day="29")["day"]) == {29}
     assert set(published(morning.drop("day"), day="2027-01-05")["day"]) == {"2027-01-05"}
+
+
+def test_joining_refuses_empty_outcomes_and_never_replaces_a_log(published, morning, tmp_path):
+    def joined(outcomes):
+        outcomes.write_csv(tmp_path / "outcomes.csv")
+        return join(str(tmp_path / "table.parquet"), [str(tmp_path / "outcomes.csv")], str(tmp_path / "log.csv"))
+
+    outcomes = published(morning[:3]).select("campaign", "day", spend=pl.Series([5, 6, None]), clicks=1)
+    with pytest.raises(InputError, match="line 4: the day has neither"):
+        joined(outcomes)
+    with pytest.raises(InputError, match="has no campaign-day of"):
+        joined(outcomes[:2].with_columns(day=27))
+    assert joined(outcomes[:2]) == (2, 1, 0)
+    with pytest.raises(InputError, match="a log is never replaced"):
+        joined(outcomes[:2])
 
 
 def test_a_week_of_publishing_running_logging_and_retraining(days, tmp_path, capsys):
