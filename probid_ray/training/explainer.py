@@ -28,7 +28,7 @@ from probid_ray.simulation.rollout import Plays, replay
 from probid_ray.training.loop import learning_rate
 
 MANIFEST = "explainer.json"
-_READER_STEPS, _READER_BATCH = 10, 256  # for each of the decoder's steps
+_READER_STEPS, _READER_BATCH = 20, 256  # for each of the decoder's steps
 _BATCH = 32
 
 
@@ -65,7 +65,7 @@ class Steps(NamedTuple):
     """The steps that can be explained."""
 
     state: Tensor  # [N, W]  h_t
-    facts: np.ndarray  # [N, 5]
+    facts: np.ndarray  # [N, 6]
 
     @classmethod
     @torch.no_grad()
@@ -175,14 +175,14 @@ def _pretrained(config: ExplainerConfig, state_width: int) -> tuple[Explainer, d
 def _fit(
     explainer: Explainer, steps: Steps, spelt: dict[str, Tensor], config: ExplainerConfig, advance: Callable[[], None]
 ) -> None:
-    """The prefix's reader learns first, from the facts. It is cheap, so it can see a hundred times more steps."""
-    explainer.centre.copy_(steps.state.mean(dim=0))
-    explainer.spread.copy_(steps.state.std(dim=0, correction=0) + 1e-3)
+    """The prefix's reader learns first, from the facts. It is cheap, so it can see far more of them."""
+    explainer.calibrate(steps.state)
     target = torch.tensor(np.arcsinh(steps.facts / sentences.MARGINS), dtype=torch.float32)
 
     def misread() -> Tensor:
         rows = torch.randint(len(target), (_READER_BATCH,))
-        return F.smooth_l1_loss(explainer.read(steps.state[rows]), target[rows], beta=0.2)
+        errors = F.smooth_l1_loss(explainer.read(steps.state[rows]), target[rows], beta=0.2, reduction="none")
+        return errors.mean() + errors[:, 0].mean()  # the move is in every sentence
 
     def miswritten() -> Tensor:
         advance()

@@ -57,7 +57,7 @@ def test_a_known_day_gets_its_facts_and_sentences():
 
 
 def test_every_generated_sentence_agrees_with_its_step_and_not_with_the_opposite():
-    for step in np.random.default_rng(0).normal(size=(500, 5)) * 2 * sentences.MARGINS:
+    for step in np.random.default_rng(0).normal(size=(500, 6)) * 2 * sentences.MARGINS:
         sentence = sentences.generated(step)
         assert sentences.agrees(sentence, step)
         assert sentence == "The bid barely moved." or not sentences.agrees(sentence, -step)
@@ -77,7 +77,7 @@ def test_every_generated_sentence_agrees_with_its_step_and_not_with_the_opposite
     ],
 )
 def test_one_false_or_unknown_claim_fails_a_sentence(sentence, true):
-    assert sentences.agrees(sentence, np.array([0.1, 0.1, 0.5, -0.2, 0.0])) == true
+    assert sentences.agrees(sentence, np.array([0.1, 0.1, 0.5, -0.2, 0.0, 0.0])) == true
 
 
 def test_the_decoder_starts_from_the_pretrained_gpt(gpt):

@@ -17,21 +17,27 @@ class Explainer(nn.Module):
     """It keeps only the tokens that its sentences use: GPT's other 50,000 would be most of its weights and its work."""
 
     centre: Tensor
-    spread: Tensor
+    whitening: Tensor
 
     def __init__(self, state_width: int, shape: Shape, vocabulary: list[str], length: int) -> None:
         super().__init__()
         self.vocabulary, self.length = vocabulary, length
         self.register_buffer("centre", torch.zeros(state_width))
-        self.register_buffer("spread", torch.ones(state_width))
+        self.register_buffer("whitening", torch.eye(state_width))
         self.reader = nn.Sequential(nn.Linear(state_width, _READER), nn.SiLU(), nn.Linear(_READER, _READER), nn.SiLU())
         self.facts = nn.Linear(_READER, len(MARGINS))
         self.prefix = nn.Linear(2 * len(MARGINS), shape.width)
         self.tokens, self.gpt = nn.Embedding(len(vocabulary), shape.width), Encoder(shape, length)
 
+    def calibrate(self, states: Tensor) -> None:
+        """A bid's move of 2% is a faint direction of h_t. Whitened, it is as easy to learn as the others."""
+        self.centre.copy_(states.mean(dim=0))
+        variance, directions = torch.linalg.eigh(states.T.cov(correction=0))
+        self.whitening.copy_(directions / (variance.clamp(min=0) + 1e-2 * variance.mean() + 1e-8).sqrt())
+
     def read(self, state: Tensor) -> Tensor:
-        """[B, 5] the step's facts as far as h_t holds them, each as asinh(fact / margin)."""
-        return self.facts(self.reader((state - self.centre) / self.spread))
+        """[B, 6] the step's facts as far as h_t holds them, each as asinh(fact / margin)."""
+        return self.facts(self.reader((state - self.centre) @ self.whitening))
 
     def loss(self, state: Tensor, sentence: Tensor) -> Tensor:
         """Cross-entropy of the tokens [B, L], which end in PADDING."""

@@ -8,6 +8,7 @@ from itertools import permutations, product
 import numpy as np
 
 from probid_ray.data.episodes import Episodes
+from probid_ray.market.state import FEATURES
 
 # Each fact is a signed number, and its clauses stand for (below 0, above 0). Above 0 calls for a higher bid.
 CLAUSES = (
@@ -15,9 +16,10 @@ CLAUSES = (
     ("the last step spent fast", "the last step spent slowly"),
     ("the CPA is over the cap", "the CPA is under the cap"),
     ("conversions just fell short", "conversions just beat the forecast"),
+    ("impressions look worse than before", "impressions look better than before"),
 )
 # A generated sentence mentions a fact that is at least so far from 0. The first is for the bid's own move.
-MARGINS = np.array([0.02, 0.04, 0.3, 0.08, 0.5])
+MARGINS = np.array([0.02, 0.04, 0.3, 0.08, 0.5, 0.12])
 STEADY = 0.04  # "barely moved" is true within this change of log λ
 _MOVES = {-1: "fell", 0: "barely moved", 1: "rose"}
 Claim = tuple[int, int]  # a fact's number, and its sign
@@ -29,7 +31,7 @@ def explained(episodes: Episodes) -> np.ndarray:
 
 
 def facts(episodes: Episodes, has_cap: bool = True) -> np.ndarray:
-    """[E, T, 5] the bid's move, and then one fact for each pair of CLAUSES. All are known when the bid is made."""
+    """[E, T, 6] the bid's move, and then one fact for each pair of CLAUSES. All are known when the bid is made."""
     seen, length = episodes.observed(), episodes.action.shape[1]
     budget, cap = episodes.campaigns.budget[:, None], episodes.campaigns.cap[:, None]
     even_share = (budget - seen.spent) / (length - seen.step)  # of the money left
@@ -44,6 +46,7 @@ def facts(episodes: Episodes, has_cap: bool = True) -> np.ndarray:
         relative(even_share, seen.last_cost),
         relative(seen.conversions * cap, seen.spent) * has_cap,  # nothing is true of a cap that is not there
         (seen.last_conversions - seen.last_expected) / np.sqrt(seen.last_expected + 1),
+        relative(*(episodes.state[..., list(FEATURES).index(f"p_mean_{when}")] for when in ("now", "last3"))),
     ]
     return np.stack(columns, axis=-1)
 
@@ -55,7 +58,7 @@ def _worded(move: int, reasons: tuple[Claim, ...]) -> str:
 
 
 def generated(step: np.ndarray) -> str:
-    """The move and its two clearest reasons, or else the clearest fact, from one step's [5] facts."""
+    """The move and its two clearest reasons, or else the clearest fact, from one step's [6] facts."""
     clarity = np.abs(step) / MARGINS
     move, *signs = (np.sign(step) * (clarity >= 1)).astype(int).tolist()
     clear = [(fact, signs[fact - 1]) for fact in (1 + np.argsort(-clarity[1:])).tolist() if signs[fact - 1]]

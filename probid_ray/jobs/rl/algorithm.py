@@ -38,9 +38,9 @@ class Lesson(NamedTuple):
 
 def config_for(method: str, agent: Agent, connect: Callable[[], Tables]) -> PPOConfig:
     """With the env runner and the learner in the driver."""
-    if not cluster.is_verbose():
-        for name in ("ray.rllib", "ray._common.deprecation", "ray.train", "ray.tune"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
+    logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)  # RLlib warns of its own RLModuleConfig
+    for name in ("ray.rllib", "ray.train", "ray.tune"):
+        cluster.quieten(name)
     module = {"method": method, "config": agent.config, "scales": agent.scales}
     config = (
         PPOConfig(algo_class=DayPPO)
@@ -48,7 +48,7 @@ def config_for(method: str, agent: Agent, connect: Callable[[], Tables]) -> PPOC
         .env_runners(env_runner_cls=DayRunner, num_env_runners=0)
         .rl_module(rl_module_spec=RLModuleSpec(AgentModule, model_config=module))
         .learners(learner_class=AgentLearner)
-        .debugging(log_level="INFO" if cluster.is_verbose() else "CRITICAL", log_sys_usage=False)
+        .debugging(log_level=None, log_sys_usage=False)
         .training(clip_param=agent.config.clip, use_critic=False, use_kl_loss=False)
         .fault_tolerance(restart_failed_env_runners=True, delay_between_env_runner_restarts_s=0)
     )

@@ -16,6 +16,10 @@ _RETRIES = 5  # of one call, each on a new actor
 
 
 class _Host(Simulator):
+    def __init__(self, shared: list[Any]) -> None:
+        """In a list, the venue is not an argument that Ray must keep for restarts, and warns about."""
+        super().__init__(ray.get(shared[0]))
+
     def resume(self, table: str, deal: Deal, multipliers: list[np.ndarray]) -> np.ndarray:
         """A day depends only on its deal and its bids, so playing them again restores it."""
         observation = self.open(table, deal)
@@ -84,7 +88,7 @@ def simulator_pool(venue: Venue, actors: int = 1, cpus_each: float = 0.0) -> Ite
     with cluster.cluster():
         options = {"max_restarts": -1, "max_task_retries": _RETRIES, "scheduling_strategy": "SPREAD"}
         host, shared = ray.remote(num_cpus=cpus_each, **options)(_Host), ray.put(venue)
-        hosts = [host.remote(shared) for _ in range(actors)]
+        hosts = [host.remote([shared]) for _ in range(actors)]
         pool = SimulatorPool(hosts, venue.dataset.manifest.steps, venue.dataset.constraint.slack)
         try:
             yield pool
