@@ -27,14 +27,15 @@ LARGEST_WEIGHT = 100
 
 class IqlConfig(CriticConfig):
     steps: PositiveInt = 6000
-    learning_rate: PositiveFloat = 2.9e-3
+    learning_rate: PositiveFloat = 2e-3
     discount: Discount = 0.99
-    target_rate: TargetRate = 0.02
+    target_rate: TargetRate = 0.1
+    per_budget: bool = True
     value_hidden: Widths = (64, 64)
     critic_hidden: Widths = (64, 64)
     policy_hidden: Widths = (64, 64)
-    expectile: float = Field(0.9, gt=0, lt=1)  # e
-    inverse_temperature: NonNegativeFloat = 1.9  # β
+    expectile: float = Field(0.7, gt=0, lt=1)  # e
+    inverse_temperature: NonNegativeFloat = 10.0  # β
 
 
 def advantage_weight(advantage: Tensor, inverse_temperature: float) -> Tensor:
@@ -55,6 +56,7 @@ class Iql(CriticMethod):
             "policy_hidden": (128, 64),
             "discount": 0.99,
             "target_rate": 0.01,
+            "per_budget": False,
             "expectile": 0.7,
             "inverse_temperature": 3.0,
         },

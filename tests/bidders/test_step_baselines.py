@@ -137,7 +137,7 @@ def test_iqls_weight_has_beta_in_the_exponent_and_a_ceiling():
 def test_iqls_value_is_the_expectile_of_q_at_logged_actions_only(tmp_path, monkeypatch):
     data = ingested(tmp_path, one_state([2.0, 6.0], [0.0, 1.0]))
     changes = {"reward_scale": 1, "expectile": 0.7, "target_rate": 0.5, "learning_rate": 0.02, "batch_size": 128}
-    trainer, asked = trained("iql", data, tmp_path, steps=120, **changes), []
+    trainer, asked = trained("iql", data, tmp_path, steps=120, per_budget=False, **changes), []
     model = trainer.model
     assert model.value(drawn(trainer).examples["state"][0, 0]).item() == pytest.approx(0.7, abs=0.03)
     for critics in (model.critics, model.target_critics):
