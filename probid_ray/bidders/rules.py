@@ -19,6 +19,19 @@ class Constant:
 
 
 @dataclass
+class Flat:
+    """One multiplier for every campaign, whatever its cap."""
+
+    multiplier: float
+
+    def start(self, campaigns: Campaigns) -> None:
+        pass
+
+    def bid(self, seen: Observation) -> np.ndarray:
+        return np.full(len(seen), self.multiplier)
+
+
+@dataclass
 class Schedule:
     """Plays multipliers that were fixed beforehand: the logged ones, or the oracle's."""
 

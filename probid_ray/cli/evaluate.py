@@ -12,7 +12,7 @@ def evaluate(
         Positional[tuple[str, ...]],
         arg(
             metavar="BIDDER [BIDDER ...]",
-            help="A `probid train` folder, constant (the best on validation), constant:X, pacing-rule, pid, "
+            help="A `probid train` folder, constant:X, constant, flat, pacing-rule, pid, "
             "online-lp, lp, oracle, logged, logging-policy, or module:Class for an AuctionNet strategy.",
         ),
     ],

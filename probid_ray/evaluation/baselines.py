@@ -8,12 +8,12 @@ from probid_ray.bidders.base import Bidder
 from probid_ray.bidders.outlook import Grouping, Outlook
 from probid_ray.bidders.pid import Gains, PidPacer
 from probid_ray.bidders.planners import Lp, OnlineLp
-from probid_ray.bidders.rules import Constant
+from probid_ray.bidders.rules import Constant, Flat
 from probid_ray.data.dataset import Dataset
 from probid_ray.errors import InputError
 from probid_ray.evaluation.validation import Validation
 
-NAMES = ("constant", "pid", "online-lp", "lp")
+NAMES = ("constant", "flat", "pid", "online-lp", "lp")
 _LATEST_CAMPAIGNS = 20_000
 _EPISODES = 768
 
@@ -48,6 +48,8 @@ class Baselines:
         slack = self._dataset.constraint.slack
         if name == "constant":
             return [Constant(round(1.05**k, 2)) for k in sorted(range(-20, 25), key=abs)]
+        if name == "flat":
+            return [Flat(self._dataset.rules.centre * 1.05**k) for k in sorted(range(-40, 15), key=abs)]
         if name == "lp":
             return [Lp(*choice, slack=slack) for choice in product(self.outlooks, (1.0, 0.95, 0.9, 1.05))]
         if name == "online-lp":
@@ -60,6 +62,8 @@ class Baselines:
 def describe(bidder: Bidder) -> str:
     if isinstance(bidder, Constant):
         return f"always {bidder.times_cap:g} times the cap"
+    if isinstance(bidder, Flat):
+        return f"always {bidder.multiplier:.3g}, for every campaign"
     if isinstance(bidder, PidPacer):
         return f"(Kp, Ki, Kd) = {tuple(bidder.budget_gains)} for the budget and {tuple(bidder.cap_gains)} for the cap"
     if isinstance(bidder, Lp):

@@ -21,7 +21,7 @@ from probid_ray.simulation.simulate import opponents_of
 
 Source = Bidder | Run | Strategy | Literal["oracle", "logged"]
 _CHOICES = (
-    "a `probid train` folder, constant, constant:X, pacing-rule, pid, online-lp, lp, oracle, logged, "
+    "a `probid train` folder, constant, constant:X, flat, pacing-rule, pid, online-lp, lp, oracle, logged, "
     "logging-policy, or module:Class"
 )
 

@@ -176,7 +176,7 @@ def _bert(outcome: Outcome) -> Table:
 
 def _gains(outcome: Outcome) -> Table:
     leaders = _leaders(outcome)
-    against = list(dict.fromkeys([leaders[0], *outcome.ranked(["lp", "constant"])]))
+    against = list(dict.fromkeys([leaders[0], *outcome.ranked(["lp", "constant", "flat"])]))
 
     def cell(name: str, other: str) -> str:
         return "" if name == other else _SCORE.estimated((outcome(name) - outcome(other)).estimate, "+")

@@ -42,7 +42,7 @@ DESIGNS = {
     "compare": Design(
         "Every method, side by side: PRO-Bid's Tables 1 and 2, and BERT-BidRL's Table 1",
         compare.read,
-        (*METHODS, "lp", "online-lp", "pid", "constant", "logged", "oracle"),
+        (*METHODS, "lp", "online-lp", "pid", "constant", "flat", "logged", "oracle"),
         quick=BUDGETS,
         full=BUDGETS,
     ),

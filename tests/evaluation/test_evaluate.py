@@ -5,18 +5,21 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from probid_ray.bidders.rules import Flat
 from probid_ray.data.logs.ingest import ingest, open_logs
 from probid_ray.errors import InputError
 from probid_ray.evaluation import episodes as playing
+from probid_ray.evaluation.baselines import Baselines
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.evaluate import Evaluation, in_process
+from probid_ray.evaluation.validation import Validation
 from probid_ray.market.draws import key_of
 from probid_ray.market.state import PRICE
 from probid_ray.report import tables
 from probid_ray.simulation.live import LiveMarket
 from probid_ray.simulation.rollout import Plays
 from probid_ray.simulation.simulate import opponents_of
-from tests.helpers import ingested, step_table
+from tests.helpers import campaigns, ingested, play, step_table
 
 SMALL = {"budgets": (1.0,), "seeds": 2}
 
@@ -144,3 +147,10 @@ def test_a_bad_bidder_is_an_error_and_never_a_fallback(market, tmp_path, bidder,
 def test_a_step_table_cannot_be_scored(tmp_path):
     with pytest.raises(InputError, match="A Score needs impression logs"):
         evaluate(["lp"], ingested(tmp_path, step_table()), tmp_path / "out")
+
+
+def test_flat_is_one_tuned_multiplier_for_all_campaigns(market):
+    bidder, validation = Baselines(market).tuned("flat"), Validation(market, 768)
+    assert (play(bidder, campaigns([100, 900], [6, 12]), [1, 1]) == bidder.multiplier).all()
+    for factor in (0.8, 1.25):
+        assert validation.score(bidder) > validation.score(Flat(factor * bidder.multiplier))
