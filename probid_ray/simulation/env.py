@@ -44,7 +44,7 @@ class AuctionVectorEnv(VectorEnv):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         """The options `among` and `days` are a `Deal`'s. By default, each campaign has a day of its own."""
         super().reset(seed=seed)
-        dealt = {"among": self.num_envs, "days": np.arange(self.num_envs)} | (options or {})
+        dealt: Info = {"among": self.num_envs, "days": np.arange(self.num_envs)} | (options or {})
         deal = Deal(int(self.np_random.integers(1 << 62)), dealt["among"], dealt["days"])
         observation = self._tables.open(self._table, deal)
         self._seen = Seen.of(observation)

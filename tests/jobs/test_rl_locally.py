@@ -1,5 +1,6 @@
 """The methods that learn by play, with RLlib's runner and learner in this process. No cluster starts."""
 
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import ray
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
@@ -16,7 +18,8 @@ from probid_ray.bidders.runs import Run
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.evaluation.validation import Validation
 from probid_ray.jobs.rl.algorithm import _batches
-from probid_ray.jobs.rl.trainer import OnlineTrainer, train_locally
+from probid_ray.jobs.rl.train import Staffing, train
+from probid_ray.jobs.rl.trainer import OnlineTrainer, in_process, train_locally
 from probid_ray.report.curves_report import curves_of
 from probid_ray.training.space import Space
 from probid_ray.training.task import Task, configure
@@ -104,6 +107,26 @@ def test_a_run_opens_and_trains_on_without_its_model_and_bids_without_rllib(mark
     warm = train_locally(replace(task, config=config, start_from=run), str(tmp_path / "warm"))
     assert warm.manifest.history[0].merit == pytest.approx(run.manifest.chosen.merit)
     assert "train/imitation" not in curves_of(warm)
+
+
+def test_a_lost_learner_sends_the_run_back_to_its_last_checkpoint(market, tmp_path, monkeypatch):
+    lessons = []
+
+    @contextlib.contextmanager
+    def unreliable(self, trainer):
+        def iterate(lesson):
+            lessons.append(lesson.seed)
+            if len(lessons) == 4:
+                raise ray.exceptions.RayActorError
+            return crew.iterate(lesson)
+
+        with in_process(trainer) as crew:
+            yield crew._replace(iterate=iterate)
+
+    monkeypatch.setattr(Staffing, "__call__", unreliable)
+    task = playing_task("reinforce", market)
+    assert train(task, str(tmp_path / "lost")).manifest == train_locally(task, str(tmp_path / "plain")).manifest
+    assert lessons[4:] == lessons[2:4]
 
 
 def test_divergence_stops_the_run(market, tmp_path):

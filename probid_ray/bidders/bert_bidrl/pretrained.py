@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -38,7 +38,7 @@ _GPT = {
     "down": ("mlp.c_proj",),
     "norm_mlp": ("ln_2",),
 }
-_LAYERS = {
+_LAYERS: dict[str, tuple[str, Mapping[str, tuple[str, ...]]]] = {
     "bert": ("encoder.layer", _BERT),
     "roberta": ("encoder.layer", _BERT),
     "xlm-roberta": ("encoder.layer", _BERT),

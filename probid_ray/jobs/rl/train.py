@@ -89,12 +89,14 @@ def train(
 
 
 def _fit(task: Task, out: str, staffing: Staffing, bar: Bar) -> None:
+    judged = task.eval_data or task.data
+    is_scored = bool(judged.manifest.replay and len(judged.select("validation")))
     for attempt in range(1, ATTEMPTS + 1):
         trainer, note = OnlineTrainer(task, out, "cuda" if torch.cuda.is_available() else "cpu", staffing), ""
         trainer.after_step = lambda step, _: bar.update(step, note)  # noqa: B023  it reads the latest note
         try:
             for validated in trainer.train():
-                note = f"validation score {validated.merit:.4g}" if len(task.data.select("validation")) else ""
+                note = f"validation score {validated.merit:.4g}" * is_scored
             return
         except ray.exceptions.RayError:
             if attempt == ATTEMPTS:
