@@ -8,15 +8,21 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import ray.data
 import safetensors.numpy
 import yaml
 from polars.testing import assert_frame_equal
 
+from probid_ray import storage
 from probid_ray.bidders.runs import Run
 from probid_ray.cli.main import main
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs import sources
+from probid_ray.data.manifest import SimulatedMarket
+from probid_ray.errors import InputError
 from probid_ray.jobs.cluster import cluster
+from probid_ray.jobs.train import scaling_for
+from probid_ray.simulation.simulate import request_of
 from probid_ray.training.loop import train
 from probid_ray.training.search import Search
 from probid_ray.training.task import read_yaml
@@ -51,6 +57,7 @@ def test_simulating_and_ingesting_on_ray_give_the_plain_result(raw_market, tmp_p
     )
     assert Dataset(str(tmp_path / "sim")).manifest.fingerprint == raw_market.manifest.fingerprint
 
+    settings = repr(ray.data.DataContext.get_current())
     monkeypatch.setattr(sources, "SPAN_BYTES", 3 << 20)  # several tasks for one file
     monkeypatch.setattr(sources, "PIECE_BYTES", 1)  # and the archive counts as long
     raw = Path(raw_market.location, "raw")
@@ -65,6 +72,29 @@ def test_simulating_and_ingesting_on_ray_give_the_plain_result(raw_market, tmp_p
     )
     assert_same_steps(all_episodes(Dataset(str(tmp_path / "data"))), all_episodes(raw_market))
     assert not (tmp_path / "data/_scratch").exists()
+    assert repr(ray.data.DataContext.get_current()) == settings
+
+
+def test_a_write_that_fails_on_a_worker_exits_with_4_and_the_repeat_finishes(tmp_path, capsys):
+    command = ("simulate", "--periods", 1, "--impressions", 200, "--out", tmp_path)
+    with storage.claim(str(tmp_path), request_of(SimulatedMarket(periods=1, impressions=200), None)):
+        (tmp_path / "curves").touch()  # where a folder must go
+    with pytest.raises(SystemExit, match="4"):
+        probid(*command)
+    assert "part-00000.safetensors cannot be written" in capsys.readouterr().err
+    assert (tmp_path / "drawn/part-00000.safetensors").exists()
+    (tmp_path / "curves").unlink()
+    probid(*command)
+    assert Dataset(str(tmp_path)).manifest.periods == 1
+
+
+def test_a_cluster_that_can_grow_is_planned_for_at_its_largest(monkeypatch):
+    monkeypatch.setenv("PROBID_MAX_CPUS", "64")
+    monkeypatch.setenv("PROBID_MAX_GPUS", "64")
+    scaling = scaling_for(8, runs=1, episodes=100)
+    assert (scaling.num_workers, scaling.use_gpu, scaling.resources_per_worker) == (8, True, {"CPU": 1})
+    with pytest.raises(InputError, match="needs 65 GPUs, but the cluster has 64"):
+        scaling_for(65, runs=1, episodes=100)
 
 
 def test_a_nan_that_only_a_worker_meets_exits_with_2(raw_market, tmp_path, capsys):
@@ -127,7 +157,7 @@ def test_a_strategy_that_fails_on_an_actor_exits_with_2(market, tmp_path, capsys
     assert not (tmp_path / "out").exists()
 
 
-def test_run_goes_from_impression_logs_to_a_report_and_repeats_at_no_cost(raw_market, tmp_path, capsys):
+def test_run_goes_from_impression_logs_to_a_report_and_repeats_at_no_cost(raw_market, tmp_path, capsys, monkeypatch):
     command = ("run", "--logs", Path(raw_market.location, "raw"), "--steps", 4, "--out", tmp_path)
     probid(*command)
     first, results = capsys.readouterr(), json.loads((tmp_path / "results.json").read_text())
@@ -138,6 +168,8 @@ def test_run_goes_from_impression_logs_to_a_report_and_repeats_at_no_cost(raw_ma
     assert "quick preset" in first.err
     assert "Score against budget" in (tmp_path / "report.html").read_text()
 
+    for needless in ("ray.is_initialized", "probid_ray.evaluation.baselines.Baselines.tuned"):
+        monkeypatch.setattr(needless, None)
     probid(*command)
     again = capsys.readouterr()
     assert again.out == first.out

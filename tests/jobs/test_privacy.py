@@ -1,4 +1,4 @@
-"""The private cluster, started as a user's shell would start it, in a network namespace with nothing to reach."""
+"""Our clusters, started as a user's shell would start them, in a network namespace with nothing to reach."""
 
 import os
 import re
@@ -40,23 +40,27 @@ def isolated():
 
 
 def test_training_on_two_workers_listens_and_connects_only_on_loopback(isolated, market, tmp_path):
-    trace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-yy",
-        "-e",
-        "trace=connect,listen,sendto",
-        "-s",
-        "0",
-        "-o",
-        tmp_path / "calls",
-    ]
     script = "import probid_ray.jobs.cluster as jobs, probid_ray.cli.main as cli\nwith jobs.cluster(2): cli.main()"
     train = ["train", "dt", "--data", market.location, "--steps", 1, "--workers", 2, "--out", tmp_path / "run"]
-    isolated(*trace, sys.executable, "-c", script, *train)
+    assert_only_loopback(isolated, tmp_path, sys.executable, "-c", script, *train)
 
-    calls = (tmp_path / "calls").read_text()
+
+def test_so_does_a_job_on_the_local_cluster_of_two_nodes(isolated, tmp_path, pytestconfig):
+    script = """
+        cd "$0"; PATH=$1:$PATH; state=$2
+        python cluster/local.py start --state "$state" || exit
+        (. "$state/env" && ray job submit -- true); status=$?
+        python cluster/local.py stop --state "$state" && exit $status
+    """
+    places = (pytestconfig.rootpath, os.path.dirname(sys.executable), tmp_path)
+    assert_only_loopback(isolated, tmp_path, "sh", "-c", script, *places)  # strace ends only if every process has
+
+
+def assert_only_loopback(isolated, folder, *command):
+    trace = ["strace", "-f", "--seccomp-bpf", "-yy", "-e", "trace=connect,listen,sendto", "-s", "0"]
+    isolated(*trace, "-o", folder / "calls", *command)
+
+    calls = (folder / "calls").read_text()
     listening = set(re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?(.*?)\]?:\d+\]>", calls))
     reached = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', calls))
     loopback = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
@@ -64,6 +68,7 @@ def test_training_on_two_workers_listens_and_connects_only_on_loopback(isolated,
     assert reached
     assert listening <= loopback
     assert reached <= loopback
+    assert "htons(53)" not in calls  # no name was looked up, even on a resolver of this machine
 
 
 def test_only_the_owners_token_opens_the_cluster_and_tasks_keep_their_home(isolated):
