@@ -10,7 +10,7 @@ run: install
 	$(BIN)/probid run --out $(OUT)
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder --durations 15
 
 lint: install
 	$(BIN)/ruff check .

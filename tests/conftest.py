@@ -16,6 +16,18 @@ hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With several processes, one takes all the tests that need Ray or S3, so there is one cluster at a time."""
+
+    def is_slow(item):
+        return bool(item.get_closest_marker("ray")) or "bucket" in item.fixturenames
+
+    items.sort(key=is_slow, reverse=True)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("servers" if is_slow(item) else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Public reference data, which is kept outside the repository."""

@@ -27,7 +27,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 def _app(commands: Mapping[str, Callable[..., Any]]) -> SubcommandApp:
     app = SubcommandApp()
     for name, command in commands.items():
-        app.command(command, name=name)
+        app.command(name=name)(command)
     return app
 
 

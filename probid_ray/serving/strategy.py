@@ -18,7 +18,7 @@ class ExportedStrategy:
 
     def __init__(self, budget: float = 100, name: str = "probid", cpa: float = 2, category: int = 1) -> None:
         self.budget, self.name, self.cpa, self.category = budget, name, cpa, category
-        self._model = _opened(self.folder)
+        self._model = _opened(os.fspath(self.folder))
         self.reset()
 
     def reset(self) -> None:
