@@ -22,6 +22,7 @@ from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussi
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.tune import register_env
 
 from probid_ray.bidders.bert_bidrl.config import BertBidRlConfig, Shape
 from probid_ray.bidders.bert_bidrl.encoder import Encoder
@@ -145,9 +146,10 @@ class WindowModule(TorchRLModule, ValueFunctionAPI):
 
 def stock_rate(pool: Tables, shape: Shape, epochs: int) -> float:
     """RLlib's own env runner and PPO learner, on the same actor."""
+    register_env("windows", lambda given: Windows(pool, given["num_envs"]))
     config = (
         PPOConfig()
-        .environment(lambda given: Windows(pool, given["num_envs"]))
+        .environment("windows")
         .env_runners(num_env_runners=0, num_envs_per_env_runner=48, gym_env_vectorize_mode="vector_entry_point")
         .rl_module(rl_module_spec=RLModuleSpec(WindowModule, model_config={"shape": shape}))
         .training(train_batch_size_per_learner=48 * pool.steps, minibatch_size=128, num_epochs=epochs)
@@ -186,7 +188,7 @@ def rates(dataset: Dataset, scratch: Path) -> Iterator[tuple[str, float]]:
     yield f"Training `bert-bidrl`, {share:.0%} of it in the network", float(rate)
 
     with simulator_pool(Venue(dataset)) as pool:
-        for campaigns in (256, 2048):
+        for campaigns in (256, 2048, 8192):
             yield f"Replay on 1 actor, {campaigns:,} campaigns a call", stepping_rate(pool, campaigns)
         same = trainer.model.config
         yield "Stock RLlib, the same encoder and epochs", stock_rate(pool, same.shape, same.epochs)
