@@ -1,6 +1,6 @@
-"""The tables of docs/results.md: the main bidders on a market from a fresh seed, and on shifted markets.
+"""The tables of docs/results.md: every bidder on markets from a fresh seed, and the best on shifted ones.
 
-It takes about 45 minutes of CPU time, spread over the machine's cores, and resumes if it is repeated.
+It takes about 3 hours of CPU time, spread over the machine's cores, and resumes if it is repeated.
 """
 
 import multiprocessing
@@ -13,11 +13,13 @@ import torch
 import tyro
 
 from probid_ray import storage
+from probid_ray.bidders.registry import METHODS
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.manifest import SimulatedMarket
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.estimates import Sample
 from probid_ray.evaluation.evaluate import Evaluation
+from probid_ray.jobs.trainers import train_here
 from probid_ray.report import terminal
 from probid_ray.report.tables import METRICS, Table
 from probid_ray.simulation.simulate import simulate
@@ -27,8 +29,8 @@ from probid_ray.studies.shelf import Means
 from probid_ray.studies.study import Study
 
 MARKETS = ("sparse", "dense")
-MAIN = ("pro-bid-replay", "pro-bid", "pro-bid-no-cdpr", "pro-bid-no-cro", "dt-cap", "dt")
-RULES = ("lp", "online-lp", "pid", "logging-policy", "oracle")
+MAIN = (*METHODS, "pro-bid-no-cdpr", "pro-bid-no-cro")
+RULES = ("lp", "online-lp", "pid", "constant", "flat", "logging-policy", "oracle")
 # Where a baseline's search had another winner than its defaults, it gets that winner.
 WINNERS = {
     "dt@dense": {"steps": 650, "batch_size": 32, "layers": 3}
@@ -44,7 +46,7 @@ SHIFTS = {
     "mostly pacers": (Protocol(budgets=(1,)), "pacers"),
     "mostly planners": (Protocol(budgets=(1,)), "planners"),
 }
-SHIFTED, LIVE_CAMPAIGNS = MAIN[:2], 96
+SHIFTED, LIVE_CAMPAIGNS = ("pro-bid-replay", "pro-bid"), 96
 
 
 class Processes:
@@ -91,7 +93,7 @@ def main(out: Path, seed: int = 2027) -> None:
 
         data = [Dataset(str(out / market / "mixed")) for market in MARKETS]
         study = Study.prepare("compare", data, Options(setting="full", methods=MAIN + RULES, configs=WINNERS))
-        report = study.run(str(out / "compare"), str(out / "runs"), Means(processes, pool=processes.pool))
+        report = study.run(str(out / "compare"), str(out / "runs"), Means(processes, train_here, processes.pool))
         findings.show(*report)
         rows = [shifted(out, market, shift, processes) for shift in SHIFTS for market in report.findings.markets]
     header = ["Played in", "Market", "lp", *(f"{name} over lp" for name in SHIFTED)]

@@ -45,7 +45,7 @@ class Evaluation:
                 f"{dataset.location} has no {protocol.split} campaigns. Choose another --split, such as all."
             )
         protocol = protocol.model_copy(update={"budgets": tuple(sorted(set(protocol.budgets)))})
-        rivals = _rivals(dataset, protocol, chosen) if protocol.auction == "live" else None
+        rivals = rivals_in(dataset, protocol, chosen) if protocol.auction == "live" else None
         return cls(Player(dataset, find_contenders(names, dataset, chosen), protocol, rivals), chosen)
 
     @property
@@ -133,7 +133,7 @@ def protocol_warnings(dataset: Dataset, protocol: Protocol) -> list[str]:
     return warnings
 
 
-def _rivals(dataset: Dataset, protocol: Protocol, chosen: np.ndarray) -> Bidder:
+def rivals_in(dataset: Dataset, protocol: Protocol, chosen: np.ndarray) -> Bidder:
     if protocol.price_scale != 1:
         raise InputError("--price-scale needs --auction replay: in the live auction, the bids make the prices.")
     if dataset.manifest.simulation:

@@ -19,7 +19,7 @@ from probid_ray import storage
 from probid_ray.bidders.bert_bidrl.agent import Agent
 from probid_ray.bidders.runs import Run, Validated
 from probid_ray.evaluation.episodes import Protocol
-from probid_ray.evaluation.evaluate import _rivals
+from probid_ray.evaluation.evaluate import rivals_in
 from probid_ray.jobs.rl.algorithm import DayPPO, Lesson, config_for, iterate
 from probid_ray.jobs.rl.learner import LOGGED
 from probid_ray.jobs.rl.runner import DayRunner
@@ -62,7 +62,7 @@ class OnlineTrainer(Trainer):
         super().__init__(task, out, device=device)
         config, data = self.model.config, task.data
         self.task = replace(task, config=config)  # with the encoder's shape filled in
-        rivals = _rivals(data, Protocol(), data.select("train")) if config.auction == "live" else None
+        rivals = rivals_in(data, Protocol(), data.select("train")) if config.auction == "live" else None
         self.venue, self.model.practice = Venue(data, config.auction, config, rivals), None
         self._hire, self._hired = hire, ExitStack()
         self.crew: Crew | None = None
