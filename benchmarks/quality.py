@@ -12,13 +12,13 @@ from pathlib import Path
 import torch
 import tyro
 
-from probid_ray import storage
+from probid_ray import outputs
 from probid_ray.bidders.registry import METHODS
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.manifest import SimulatedMarket
 from probid_ray.evaluation.episodes import Protocol
-from probid_ray.evaluation.estimates import Sample
 from probid_ray.evaluation.evaluate import Evaluation
+from probid_ray.evaluation.metrics import Sample
 from probid_ray.jobs.trainers import train_here
 from probid_ray.report import terminal
 from probid_ray.report.tables import METRICS, Table
@@ -73,7 +73,7 @@ def shifted(out: Path, market: findings.MarketFindings, shift: str, processes: P
         evaluation = Evaluation(replace(evaluation.player, dataset=other), other.select("all"))
     if protocol.auction == "live":
         evaluation = replace(evaluation, chosen=evaluation.chosen[:LIVE_CAMPAIGNS])
-    with storage.claim(str(folder / shift), evaluation.request):
+    with outputs.claim(str(folder / shift), evaluation.request):
         episodes = dict(zip(bidders, evaluation.play(str(folder / shift), processes.pool), strict=True))
     score = {name: Sample(name, [episodes[run] for run in mine])["score"] for name, mine in runs.items()}
     gains = [METRICS["score"].estimated((score[name] - score["lp"]).estimate, "+") for name in SHIFTED]

@@ -6,7 +6,6 @@ import json
 import os
 import posixpath
 import re
-import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -20,19 +19,15 @@ from pydantic import BaseModel, ValidationError
 from probid_ray import locks
 from probid_ray.errors import InputError, StorageError
 
-REQUEST = "request.json"
 Manifest = TypeVar("Manifest", bound=BaseModel)
 
 _URI = re.compile(r"(?P<root>[^/]*//[^/?]*)/*(?P<path>[^?]*?)/*(?P<options>\?.*)?", re.DOTALL)
-_DRAFT = re.compile(r"\..+\.[0-9a-f]{32}")
+DRAFT = re.compile(r"\..+\.[0-9a-f]{32}")
 _JOB_FOLDER = "/runtime_resources/working_dir_files/"  # where Ray unpacks a submitted job
 
 _tickets: dict[str, str] = {}  # each folder that this process writes under a lock, and that lock's file
-_holders: set[tuple[int, str]] = set()  # (thread, folder)
 
-# What this process has opened or is about to write. Before a job hands out work, it checks that every node sees them.
-opened_files: set[str] = set()
-output_folders: set[str] = set()
+opened_files: set[str] = set()  # before a job hands out work, it checks that every node sees these
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -57,7 +52,7 @@ def _store(root: str) -> tuple[fs.FileSystem, str]:
         raise InputError(f"{root} cannot be opened: {error}") from None
 
 
-def _locate(location: str) -> tuple[fs.FileSystem, str]:
+def locate(location: str) -> tuple[fs.FileSystem, str]:
     location = absolute(location)
     if not ("://" in location and (uri := _URI.fullmatch(location))):
         return fs.LocalFileSystem(), location
@@ -66,7 +61,7 @@ def _locate(location: str) -> tuple[fs.FileSystem, str]:
 
 
 def info(location: str) -> fs.FileInfo:
-    store, path = _locate(location)
+    store, path = locate(location)
     try:
         return store.get_file_info(path)
     except OSError as error:
@@ -79,12 +74,12 @@ def exists(location: str) -> bool:
 
 def files_under(location: str) -> list[str]:
     """The relative path of every file below a folder, sorted. Drafts and locks are left out."""
-    names = {path: posixpath.basename(path) for path in _everything_under(location)}
-    return sorted(path for path, name in names.items() if not (_DRAFT.fullmatch(name) or locks.NAME.fullmatch(name)))
+    names = {path: posixpath.basename(path) for path in everything_under(location)}
+    return sorted(path for path, name in names.items() if not (DRAFT.fullmatch(name) or locks.NAME.fullmatch(name)))
 
 
-def _everything_under(location: str) -> list[str]:
-    store, path = _locate(location)
+def everything_under(location: str) -> list[str]:
+    store, path = locate(location)
     found = store.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
     return [posixpath.relpath(entry.path, path) for entry in found if entry.is_file]
 
@@ -96,7 +91,7 @@ def open_file(location: str) -> pa.NativeFile:
 
 
 def _open(location: str) -> pa.NativeFile:
-    store, path = _locate(location)
+    store, path = locate(location)
     return store.open_input_file(path)
 
 
@@ -112,25 +107,25 @@ def draft_name(name: str) -> str:
 @contextlib.contextmanager
 def writing(location: str) -> Iterator[pa.NativeFile]:
     """A stream whose file appears whole, or not at all."""
-    _check_lasting(location)
-    store, path = _locate(location)
+    check_lasting(location)
+    store, path = locate(location)
     folder, name = posixpath.split(path)
     draft = f"{folder}/{draft_name(name)}"
     try:
         store.create_dir(folder)
         with store.open_output_stream(draft, compression=None) as stream:
             yield stream
-        _check_tickets(location)  # a job that takes over after this line removes the draft first
+        check_tickets(location)  # a job that takes over after this line removes the draft first
         store.move(draft, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
             store.delete_file(draft)
         if isinstance(error, OSError):
-            raise _not_written(location, error) from None
+            raise not_written(location, error) from None
         raise
 
 
-def _not_written(location: str, error: OSError) -> StorageError:
+def not_written(location: str, error: OSError) -> StorageError:
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     cause = "the disk is full. Free some space" if full else f"{error}. Mend that"
     return StorageError(f"{location} cannot be written: {cause} and repeat the command. Finished work is kept.")
@@ -160,9 +155,9 @@ def write_table(location: str, table: pa.Table) -> None:
 
 
 def remove(location: str) -> None:
-    store, path = _locate(location)
+    store, path = locate(location)
     if exists(location):
-        _check_tickets(location)
+        check_tickets(location)
         (store.delete_file if info(location).is_file else store.delete_dir)(path)
 
 
@@ -182,71 +177,12 @@ def describe(error: ValidationError) -> str:
     return "; ".join(": ".join([*map(str, found["loc"]), found["msg"]]) for found in error.errors())
 
 
-def check_output(out: str, request: dict[str, Any]) -> None:
-    """Refuse a folder that holds anything but this same request's work."""
-    _check_lasting(out)
-    output_folders.add(out)
-    if exists(join(out, REQUEST)):
-        earlier, now = read_json(join(out, REQUEST)), json.loads(json.dumps(request))
-        changed = sorted(key for key in earlier | now if earlier.get(key) != now.get(key))
-        if changed:
-            raise InputError(
-                f"{out} holds work with other settings ({', '.join(changed)}). "
-                "Repeat the first command to resume it, or choose another --out."
-            )
-    elif info(out).is_file or files_under(out):
-        raise InputError(f"{out} already holds other files. Choose a new or empty folder for --out.")
-
-
-def _check_lasting(location: str) -> None:
+def check_lasting(location: str) -> None:
     if _JOB_FOLDER in absolute(location):
         raise InputError(
             f"{absolute(location)} is in this job's temporary folder, which Ray deletes. "
             "Give --out as a URI, or as an absolute path on storage that every node shares."
         )
-
-
-@contextlib.contextmanager
-def claim(out: str, request: dict[str, Any]) -> Iterator[None]:
-    """Own an output folder. Repeating a request resumes it; bad input in a new folder leaves nothing."""
-    check_output(out, request)
-    had_folder = exists(out)
-    with locked(out):
-        check_output(out, request)  # another job may have come first
-        if is_new := not exists(join(out, REQUEST)):
-            write_json(join(out, REQUEST), request)
-        try:
-            yield
-        except InputError:
-            if is_new:
-                _check_tickets(out)
-                store, path = _locate(out)
-                with contextlib.suppress(OSError):
-                    (store.delete_dir_contents if had_folder else store.delete_dir)(path)
-            raise
-
-
-@contextlib.contextmanager
-def locked(folder: str) -> Iterator[None]:
-    """Keeps other jobs out of a folder of ours. A thread may lock the same folder again."""
-    folder = absolute(folder)
-    if (holder := (threading.get_ident(), join(folder, ""))) in _holders:
-        yield
-        return
-    with contextlib.ExitStack() as stack:
-        try:
-            ticket = stack.enter_context(locks.lock(*_locate(folder), folder))
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _not_written(folder, error) from None
-            raise InputError(f"{folder} cannot be written: {error}") from None
-        stack.enter_context(writing_under({folder: join(folder, ticket)}))
-        _holders.add(holder)
-        stack.callback(_holders.discard, holder)
-        output_folders.add(folder)
-        _remove_drafts(folder)
-        yield
-        _remove_drafts(folder)  # of workers that were killed
 
 
 def tickets() -> dict[str, str]:
@@ -265,17 +201,7 @@ def writing_under(held: Mapping[str, str]) -> Iterator[None]:
             _tickets.pop(folder, None)
 
 
-def _check_tickets(location: str) -> None:
+def check_tickets(location: str) -> None:
     for folder, ticket in tickets().items():
-        if f"{_locate(location)[1]}/".startswith(f"{_locate(folder)[1]}/") and not exists(ticket):
+        if f"{locate(location)[1]}/".startswith(f"{locate(folder)[1]}/") and not exists(ticket):
             raise StorageError(f"This job has lost its lock on {folder}, and stops. Another job may have taken over.")
-
-
-def _remove_drafts(folder: str) -> None:
-    """Inner folders that have locks of their own are left to their holders."""
-    found = [posixpath.split(path) for path in _everything_under(folder)]
-    others = tuple(f"{inner}/" for inner, name in found if inner and locks.NAME.fullmatch(name))
-    for inner, name in found:
-        if _DRAFT.fullmatch(name) and not f"{inner}/".startswith(others):
-            with contextlib.suppress(FileNotFoundError):
-                remove(join(folder, inner, name))

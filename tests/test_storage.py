@@ -3,13 +3,13 @@ import sys
 
 import pytest
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data.dataset import Dataset
 from probid_ray.errors import InputError, StorageError
 
 ON_A_SMALL_DISK = """
 import contextlib, os, sys
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data.dataset import Dataset
 from probid_ray.errors import StorageError
 from probid_ray.training.checkpoint import history_of
@@ -18,7 +18,7 @@ from tests.helpers import tiny_task
 
 disk, data, elsewhere = sys.argv[1:]
 task, out = tiny_task("dt", Dataset(data)), f"{disk}/run"
-with contextlib.suppress(StorageError), storage.claim(out, task.request):
+with contextlib.suppress(StorageError), outputs.claim(out, task.request):
     run = Trainer(task, out).train()
     next(run)
     with open(f"{disk}/filler", "wb") as filler:
@@ -57,7 +57,7 @@ def test_nothing_is_written_to_a_submitted_jobs_temporary_folder(tmp_path, monke
     (unpacked := tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1").mkdir(parents=True)
     monkeypatch.chdir(unpacked)
     with pytest.raises(InputError, match="temporary folder"):
-        storage.check_output("out", {})
+        outputs.check("out", {})
     with pytest.raises(InputError, match="temporary folder"):
         storage.write_bytes("gains.csv", b"")
     assert not list(unpacked.iterdir())
@@ -71,26 +71,26 @@ def test_keys_in_a_uri_are_refused_without_being_shown():
 
 def test_a_folder_is_resumed_only_with_the_same_settings(tmp_path):
     for _ in range(2):
-        with storage.claim(str(tmp_path), {"seed": 0, "budgets": (1, 2)}):
+        with outputs.claim(str(tmp_path), {"seed": 0, "budgets": (1, 2)}):
             pass
     with (
         pytest.raises(InputError, match=r"other settings \(seed\)"),
-        storage.claim(str(tmp_path), {"seed": 1, "budgets": (1, 2)}),
+        outputs.claim(str(tmp_path), {"seed": 1, "budgets": (1, 2)}),
     ):
         pass
 
 
 def test_a_folder_with_the_users_files_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="already holds other files"), storage.claim(str(tmp_path), {}):
+    with pytest.raises(InputError, match="already holds other files"), outputs.claim(str(tmp_path), {}):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
 def test_bad_input_never_removes_earlier_work(tmp_path):
-    with storage.claim(str(tmp_path), {}):
+    with outputs.claim(str(tmp_path), {}):
         (tmp_path / "checkpoint").write_text("hours")
-    with pytest.raises(InputError), storage.claim(str(tmp_path), {}):
+    with pytest.raises(InputError), outputs.claim(str(tmp_path), {}):
         raise InputError("too many workers")
     assert (tmp_path / "checkpoint").exists()
 

@@ -28,7 +28,7 @@ def explain(
     steps: Annotated[int | None, arg(metavar="N", help="Fine-tuning steps. By default, 200.")] = None,
 ) -> None:
     """Say why each bid of one campaign rose or fell. The first call for a run fine-tunes its decoder."""
-    from probid_ray import storage
+    from probid_ray import outputs, storage
     from probid_ray.bidders.runs import Run
     from probid_ray.data.dataset import Dataset
 
@@ -50,7 +50,7 @@ def explain(
     request = {"command": "explain", "run": trained.fingerprint, "data": dataset.manifest.fingerprint}
     request |= {"period": period, "advertiser": advertiser, "budget": str(budget), "seed": str(seed)}
     if out:
-        storage.check_output(out := storage.absolute(out), request)
+        outputs.check(out := storage.absolute(out), request)
 
     if changes or not storage.exists(storage.join(folder, tuning.MANIFEST)):
         with progress("Fine-tuning the decoder", config.steps) as bar:
@@ -58,5 +58,5 @@ def explain(
     explanation = Explanation.of(tuning.Explaining.open(trained, folder), dataset, chosen, budget, seed)
     explanation_report.show(explanation)
     if out:
-        with storage.claim(out, request):
+        with outputs.claim(out, request):
             explanation_report.write(out, explanation)

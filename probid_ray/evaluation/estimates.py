@@ -1,15 +1,12 @@
 """Intervals and t-tests that count training seeds as well as campaigns."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 from pydantic import BaseModel
 from scipy import special
-
-from probid_ray.evaluation.metrics import by_campaign
 
 
 class Estimate(BaseModel):
@@ -63,25 +60,3 @@ class Measure:
     @cached_property
     def estimate(self) -> Estimate:
         return estimate(*self.parts.values())
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One method's episodes at one budget: a table for each training seed, ordered by campaign and seed."""
-
-    runs: Hashable
-    tables: Sequence[pa.Table]
-
-    def grid(self, column: str) -> np.ndarray:  # [S, C, E]
-        draws = self.tables[0]["seed"].to_numpy().max() + 1
-        return np.stack([table[column].to_numpy().reshape(-1, draws) for table in self.tables])
-
-    def measure(self, values: np.ndarray) -> Measure:
-        return Measure({self.runs: values})
-
-    def __getitem__(self, metric: str) -> Measure:
-        return self.measure(self.metrics[metric])
-
-    @cached_property
-    def metrics(self) -> dict[str, np.ndarray]:  # each [S, C]
-        return by_campaign(self.grid)

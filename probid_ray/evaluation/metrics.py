@@ -1,12 +1,15 @@
 """The papers' metrics, with intervals and paired tests over whole campaigns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
-from scipy import special
+
+from probid_ray.evaluation.estimates import Measure, estimate
 
 RESAMPLES = 2000
 
@@ -73,21 +76,33 @@ def by_campaign(grid: Callable[[str], np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
+@dataclass(frozen=True)
+class Sample:
+    """One method's episodes at one budget: a table for each training seed, ordered by campaign and seed."""
+
+    runs: Hashable
+    tables: Sequence[pa.Table]
+
+    def grid(self, column: str) -> np.ndarray:  # [S, C, E]
+        draws = self.tables[0]["seed"].to_numpy().max() + 1
+        return np.stack([table[column].to_numpy().reshape(-1, draws) for table in self.tables])
+
+    def measure(self, values: np.ndarray) -> Measure:
+        return Measure({self.runs: values})
+
+    def __getitem__(self, metric: str) -> Measure:
+        return self.measure(self.metrics[metric])
+
+    @cached_property
+    def metrics(self) -> dict[str, np.ndarray]:  # each [S, C]
+        return by_campaign(self.grid)
+
+
 def resampled_means(values: np.ndarray) -> np.ndarray:
     """From [..., C] to [..., R]. Every row meets the same resamples, so their differences are paired."""
     count, random = values.shape[-1], np.random.default_rng(0)
     weights = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
     return np.stack([values @ weight for weight in weights], axis=-1) / count
-
-
-def paired_p_value(differences: np.ndarray) -> float | None:
-    """The two-sided paired t-test."""
-    if len(differences) < 2:
-        return None
-    error = differences.std(ddof=1) / np.sqrt(len(differences))
-    if error == 0:
-        return float(differences[0] == 0)
-    return float(2 * special.stdtr(len(differences) - 1, -abs(differences.mean()) / error))
 
 
 def summarise(
@@ -118,6 +133,6 @@ def summarise(
         for k, budget in enumerate(budgets):
             low, high = interval(resampled[a, k] - resampled[b, k])
             gain = scores[a, k] - scores[b, k]
-            test = {"difference": gain.mean(), "low": low, "high": high, "p_value": paired_p_value(gain)}
+            test = {"difference": gain.mean(), "low": low, "high": high, "p_value": estimate(gain[None]).p_value}
             paired.append(Paired(bidder=first, against=second, budget_ratio=budget, **test))
     return summary, paired

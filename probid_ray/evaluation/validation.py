@@ -6,7 +6,7 @@ import numpy as np
 
 from probid_ray.bidders.base import Bidder
 from probid_ray.data.dataset import Dataset
-from probid_ray.market.campaigns import Ledger
+from probid_ray.market.campaigns import Campaigns, Ledger
 from probid_ray.market.curves import CurveReplay
 from probid_ray.market.score import score
 from probid_ray.simulation.rollout import Plays, replay
@@ -24,14 +24,18 @@ def validation_campaigns(dataset: Dataset, episodes: int) -> np.ndarray:
     return spread_over(dataset.select("validation"), min(episodes, _MOST_CAMPAIGNS))
 
 
+def in_turn(campaigns: Campaigns, episodes: int) -> Plays:
+    """The campaigns over and over, each time at the next of the five budgets and with the next seed."""
+    turn, campaign = np.divmod(np.arange(episodes), len(campaigns))
+    return Plays.of(campaigns, campaign, np.array(BUDGETS)[(turn + campaign) % len(BUDGETS)], turn)
+
+
 class Validation:
-    """Plays the campaigns in turn at the five budgets, on their curves. Every bidder meets the same luck."""
+    """Plays the campaigns on their curves. Every bidder meets the same luck."""
 
     def __init__(self, dataset: Dataset, episodes: int) -> None:
         chosen = validation_campaigns(dataset, episodes)
-        turn, campaign = np.divmod(np.arange(episodes), len(chosen))
-        ratio = np.array(BUDGETS)[(turn + campaign) % len(BUDGETS)]
-        self._plays = Plays.of(dataset.campaigns[chosen], campaign, ratio, turn)
+        self._plays = in_turn(dataset.campaigns[chosen], episodes)
         self._market = CurveReplay(dataset.curves(chosen), dataset.rules.centre)
         self._stop_level, self._slack = dataset.rules.stop_level, dataset.constraint.slack
 

@@ -10,7 +10,7 @@ from unittest import mock
 import ray
 from ray._private.node import Node
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.errors import InputError, ProbidError
 from probid_ray.jobs import CAN_START_PRIVATELY, PRIVATE_FOLDER, nodes
 
@@ -34,12 +34,12 @@ def cluster(cpus: int | None = None) -> Iterator[None]:
 
     Every node must see what has been opened or claimed since the last such block began.
     """
-    outputs, inputs = set(storage.output_folders), set(storage.opened_files)
-    storage.output_folders.clear()
+    written, read = set(outputs.folders), set(storage.opened_files)
+    outputs.folders.clear()
     storage.opened_files.clear()
     with contextlib.nullcontext() if ray.is_initialized() else _connection(cpus):
         if ray.get_runtime_context().worker.mode == ray.SCRIPT_MODE:  # a worker's driver has checked already
-            nodes.check_shared(outputs, inputs)
+            nodes.check_shared(written, read)
         try:
             yield
         except ray.exceptions.RayTaskError as error:

@@ -1,6 +1,6 @@
 """`probid simulate` and `probid ingest`."""
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs import append as appending
 from probid_ray.data.logs import ingest as ingestion
@@ -11,19 +11,19 @@ from probid_ray.simulation import simulate as simulation
 
 
 def simulate(spec: SimulatedMarket, out: str, raw: simulation.RawFormat | None = None) -> Dataset:
-    storage.check_output(storage.absolute(out), simulation.request_of(spec, raw))
+    outputs.check(storage.absolute(out), simulation.request_of(spec, raw))
     with cluster():
         return simulation.simulate(spec, out, raw, RayTasks())
 
 
 def ingest(logs: ingestion.Logs, out: str) -> Dataset:
-    storage.check_output(storage.absolute(out), logs.request)
+    outputs.check(storage.absolute(out), logs.request)
     with cluster():
         return ingestion.ingest(logs, out, RayData())
 
 
 def append(logs: ingestion.Logs, out: str) -> Dataset:
-    with storage.locked((old := Dataset(out)).location):
+    with outputs.locked((old := Dataset(out)).location):
         if not appending.is_due(logs, old):
             return appending.append(logs, out)  # which only tidies up
         with cluster():

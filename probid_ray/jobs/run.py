@@ -2,7 +2,7 @@
 
 import contextlib
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.runs import Run
 from probid_ray.data.dataset import NO_REPLAY, Dataset
 from probid_ray.data.logs.ingest import Logs
@@ -27,7 +27,7 @@ def run(
     out = storage.absolute(out)
     described = source.request if isinstance(source, Logs) else source.model_dump()
     with (
-        storage.claim(out, described | {"command": "run", "training_seed": seed, "steps": steps, "preset": preset}),
+        outputs.claim(out, described | {"command": "run", "training_seed": seed, "steps": steps, "preset": preset}),
         contextlib.ExitStack() as stack,  # Ray starts when it is first needed, and then stays
     ):
         folder = storage.join(out, "data")

@@ -17,7 +17,7 @@ import torch
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.runs import Run
 from probid_ray.data.episodes import Episodes
 from probid_ray.errors import InputError, ProbidError
@@ -42,13 +42,13 @@ def train(task: Task, out: str, workers: int | None = None) -> Run:
 def train_side_by_side(tasks: Mapping[str, Task], workers: int | None = None) -> list[Run]:
     """`tasks` maps each output folder to its task. They all train on one data set."""
     for out, task in tasks.items():
-        storage.check_output(out, task.request)
+        outputs.check(out, task.request)
     waiting = {out: task for out, task in tasks.items() if not is_finished(out)}
     if waiting:
         data = next(iter(waiting.values())).data
         with contextlib.ExitStack() as stack:
             for out, task in waiting.items():
-                stack.enter_context(storage.claim(out, task.request))
+                stack.enter_context(outputs.claim(out, task.request))
             stack.enter_context(cluster.cluster())
             scaling = scaling_for(workers, len(waiting), len(data.select("train")))
             shards, running = shards_of(data, scaling.num_workers), {}

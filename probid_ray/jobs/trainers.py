@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import ray
 
-from probid_ray.bidders.nn.method import Config, OnlineConfig
+from probid_ray.bidders.nn.method import OnlineConfig
 from probid_ray.bidders.runs import Validated
-from probid_ray.training.loop import Trainer, validation_steps
+from probid_ray.training.loop import Trainer
 from probid_ray.training.task import Task
 
 
@@ -18,8 +18,3 @@ def train_here(task: Task, out: str) -> Iterator[Validated]:
 
         return OnlineTrainer(task, out, device).train()
     return Trainer(task, out, device=device).train()
-
-
-def stops_of(config: Config) -> list[int]:
-    """The steps at which a whole run is validated."""
-    return validation_steps(config)

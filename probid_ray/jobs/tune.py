@@ -17,17 +17,16 @@ from ray import tune as ray_tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.runs import Validated, best_of
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.jobs import cluster
 from probid_ray.jobs.shards import shards_of
-from probid_ray.jobs.trainers import stops_of, train_here
-from probid_ray.report import search_report
+from probid_ray.jobs.trainers import train_here
 from probid_ray.report.progress import Bar, progress
 from probid_ray.rlbp.search import BanditSearch
 from probid_ray.training.checkpoint import history_of
-from probid_ray.training.loop import is_finished
+from probid_ray.training.loop import is_finished, validation_steps
 from probid_ray.training.search import MANIFEST, BidderSearch, Outcome, Progress, Search, Trial
 from probid_ray.training.task import Task
 
@@ -74,7 +73,7 @@ class TrialRunner(ray_tune.Trainable):
 def _train_bidder(task: Task, out: str, distributed: Distributed | None) -> Iterator[Progress]:
     history: list[Validated] = history_of(out)  # of a trial that was interrupted
     local = None if distributed or is_finished(out) else train_here(task, out)
-    for k, stop in enumerate(stops := stops_of(task.config)):
+    for k, stop in enumerate(stops := validation_steps(task.config)):
         last = stop == stops[-1]
         if local and last:
             history += local
@@ -144,12 +143,14 @@ class _Recorder(ray_tune.Callback):
 
 
 def tune(search: Search, workers: int = 1, gpus_per_trial: float = 1.0) -> Outcome:
-    with storage.claim(search.out, search.request):
+    with outputs.claim(search.out, search.request):
         if not storage.exists(storage.join(search.out, MANIFEST)):
             earlier = search.recorded()
             if left := search.trials - sum(trial.status != "running" for trial in earlier):
                 with cluster.cluster(), progress("Trials", search.trials) as bar:
                     _run(search, earlier, left, workers, gpus_per_trial, _Recorder(search, bar, earlier))
+            from probid_ray.report import search_report  # trials need not import matplotlib
+
             search_report.write(search.out, search.conclude())
     return storage.read_manifest(search.out, MANIFEST, Outcome, "`probid tune`")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from probid_ray import storage
 from probid_ray.data.workers import Item, Piece, Result
 from probid_ray.errors import ProbidError
 from probid_ray.jobs import cluster
@@ -37,47 +38,30 @@ def ray_dataset(rows: list[dict[str, Any]], blocks: int) -> Any:
     return dataset
 
 
-def share_out(
-    actors: list[Any], call: Callable[[Any, Item], Any], items: Mapping[int, Item]
-) -> Iterator[tuple[int, Any]]:
-    """Each item's number and result, as they come. `call` starts an item on an actor, and returns its reference.
-
-    An actor that runs out of work is ended, and leaves `actors`: one whose node was lost, or never came, may be
-    waiting for its CPU. Ray's own pool would then wait for ever.
-    """
-    waiting, running = list(items)[::-1], {}
-
-    def give_work(actor: Any) -> None:
-        if waiting:
-            number = waiting.pop()
-            running[call(actor, items[number])] = (actor, number)
-        elif running:
-            actors.remove(actor)
-            ray.kill(actor)
-
-    for actor in list(actors):
-        give_work(actor)
-    while running:
-        (done,), _ = ray.wait(list(running))
-        (actor, number), result = running.pop(done), unguarded(ray.get(done))
-        give_work(actor)
-        yield number, result
-
-
 class RayTasks:
+    """Each item is a task, which writes under this process's locks. Ray repeats a task whose worker is lost."""
+
+    def __init__(self, gpus_each: float = 0) -> None:
+        self._task = ray.remote(num_cpus=1, num_gpus=gpus_each)(_under_locks)
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-        task, shared = ray.remote(guarded), ray.put(work)
-        waiting = results = [task.remote(shared, item) for item in items]
+        shared = ray.put(work)
+        waiting = results = [self._task.remote(storage.tickets(), shared, item) for item in items]
         with progress(label, len(items)) as bar:
             try:
                 while waiting:
                     done, waiting = ray.wait(waiting)
-                    unguarded(ray.get(done[0]))
+                    ray.get(done[0])
                     bar.advance()
             finally:
                 for reference in waiting:
                     ray.cancel(reference, force=True)
         return ray.get(results)
+
+
+def _under_locks(tickets: Mapping[str, str], work: Callable[[Item], Result], item: Item) -> Result:
+    with storage.writing_under(tickets):
+        return work(item)
 
 
 class RayData:

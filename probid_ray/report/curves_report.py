@@ -10,6 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 from probid_ray import storage
 from probid_ray.bidders.runs import Run
 from probid_ray.report import page, plots
+from probid_ray.report.colours import styles
 
 Curves = dict[str, list[tuple[int, float]]]
 _PANELS = {
@@ -47,7 +48,7 @@ def write(run: Run, supervised_steps: int) -> None:
 @plots.svg
 def _drawn(curves: Curves, method: str, supervised_steps: int) -> Figure:
     shown = [tag for tag in _PANELS if tag in curves]
-    rows, style = max(-(-len(shown) // 3), 1), plots.styles([method])[method]
+    rows, style = max(-(-len(shown) // 3), 1), styles([method])[method]
     figure = Figure(figsize=(9, 2.3 * rows))
     for k, tag in enumerate(shown):
         axes = figure.add_subplot(rows, 3, k + 1, title=_PANELS[tag], xlabel="Step")

@@ -7,6 +7,7 @@ import numpy as np
 from probid_ray import storage
 from probid_ray.market.score import score
 from probid_ray.report import page, tables, terminal
+from probid_ray.report.colours import styles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,11 +88,9 @@ def _pacing(explanation: "Explanation") -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    from probid_ray.report import plots
-
     day, (cap,), figure = explanation.day, explanation.day.campaigns.cap, Figure(figsize=(9, 2.8))
     bids, spend, price = figure.subplots(1, 3, sharex=True)
-    style, guide = plots.styles(["bert-bidrl"])["bert-bidrl"], {"color": "#555555", "linewidth": 0.8}
+    style, guide = styles(["bert-bidrl"])["bert-bidrl"], {"color": "#555555", "linewidth": 0.8}
     spent, conversions = np.cumsum([0, *day.cost[0]]), np.cumsum([0, *day.conversions[0]])
     bids.plot(np.where(day.valid[0], day.action[0], np.nan), drawstyle="steps-post", **style)
     spend.plot(spent / day.campaigns.budget[0], **style)

@@ -45,7 +45,7 @@ def write_page(out: str, template: str, **content: Any) -> None:
 
 def write_results(out: str, results: Results) -> None:
     """The page, and then the manifest that marks the evaluation as finished."""
-    from probid_ray.report import plots  # matplotlib is slow to import, and workers never need it
+    from probid_ray.report import results_plots as plots  # matplotlib is slow to import, and workers never need it
 
     budgets, headline = results.protocol.budgets, results.protocol.headline_budget
     origin = "Simulated. " * results.simulated
@@ -73,7 +73,7 @@ def write_results(out: str, results: Results) -> None:
 
 
 def write_training(out: str, dataset: Dataset, runs: Mapping[str, Run], no_score: str) -> None:
-    from probid_ray.report import plots
+    from probid_ray.report import results_plots as plots
 
     by_loss = {name: run for name, run in runs.items() if run.manifest.chosen_by == "loss"}
     plot = plots.held_out_loss(by_loss) if by_loss else None

@@ -1,7 +1,12 @@
 """A search's outcome, in the terminal and on a page."""
 
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
 from probid_ray import storage
 from probid_ray.report import page, terminal
+from probid_ray.report.plots import legend, svg
 from probid_ray.report.tables import Table
 from probid_ray.training.search import MANIFEST, Outcome
 from probid_ray.training.space import Value
@@ -44,10 +49,26 @@ def show(outcome: Outcome) -> None:
 
 def write(out: str, outcome: Outcome) -> None:
     """The page, and then the manifest that marks the search as finished."""
-    from probid_ray.report import plots
-
     tables = {"winner": winner_table(outcome), "trials": trials_table(outcome)}
-    page.write_page(
-        out, "search.html", outcome=outcome, headline=headline(outcome), plot=plots.search(outcome), **tables
-    )
+    page.write_page(out, "search.html", outcome=outcome, headline=headline(outcome), plot=_progress(outcome), **tables)
     storage.write_json(storage.join(out, MANIFEST), outcome.model_dump())
+
+
+@svg
+def _progress(outcome: Outcome) -> Figure:
+    figure = Figure(figsize=(9, 3.4))
+    progress, importance = figure.subplots(1, 2, width_ratios=(3, 2))
+    lines = {}
+    for status, style in (("finished", {"color": "#0072b2"}), ("stopped", {"color": "#999999", "fillstyle": "none"})):
+        points = np.array([[t.number, t.score] for t in outcome.trials if t.status == status], float).reshape(-1, 2)
+        (lines[status],) = progress.plot(*points.T, "o", **style)
+    finished = np.array([t.score if t.status == "finished" else np.nan for t in outcome.trials], float)
+    numbers = [trial.number for trial in outcome.trials]
+    (lines["best so far"],) = progress.step(numbers, np.fmax.accumulate(finished), where="post", color="#d55e00")
+    progress.set(xlabel="Trial", ylabel=outcome.measure[0].upper() + outcome.measure[1:])
+    progress.xaxis.get_major_locator().set_params(integer=True)
+    importance.barh(list(outcome.importance)[::-1], list(outcome.importance.values())[::-1], color="#0072b2")
+    importance.set(xlabel="Importance", axisbelow=True)
+    importance.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend(figure, lines)
+    return figure

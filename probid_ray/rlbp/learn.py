@@ -11,7 +11,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from probid_ray import __version__, storage
+from probid_ray import __version__, outputs, storage
 from probid_ray.errors import DivergedError, InputError
 from probid_ray.rlbp.bandit import MANIFEST, Bandit, BanditManifest, BanditRun, Validation
 from probid_ray.rlbp.config import BanditConfig
@@ -143,7 +143,7 @@ def fit(log: Log, config: BanditConfig, seed: int) -> Learner:
 def train(log: Log, config: BanditConfig, seed: int, out: str) -> BanditRun:
     out = storage.absolute(out)
     request: dict[str, Any] = {"command": "rlbp train", "logs": log.fingerprint, "seed": seed, **config.model_dump()}
-    with storage.claim(out, request):
+    with outputs.claim(out, request):
         if not storage.exists(storage.join(out, MANIFEST)):
             fit(log, config, seed).write(out)
     return BanditRun.open(out)

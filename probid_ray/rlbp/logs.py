@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data import labels
 from probid_ray.data.logs.table import Table
 from probid_ray.errors import InputError
@@ -97,7 +97,7 @@ def _read(paths: list[str], features: list[str], reading: Reading) -> tuple[Tabl
 
 
 def _platform_of(path: str) -> PlatformSpec | None:
-    if storage.info(path).is_file or not storage.exists(storage.join(path, storage.REQUEST)):
+    if storage.info(path).is_file or not storage.exists(storage.join(path, outputs.REQUEST)):
         return None
     return storage.read_manifest(path, simulate.MANIFEST, simulate.Simulated, "`probid rlbp simulate`").spec
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.pid import Gains
 from probid_ray.data.workers import InProcess, Workers
 from probid_ray.market.curves import CurveReplay
@@ -63,7 +63,7 @@ def request_of(spec: PlatformSpec) -> dict[str, Any]:
 
 def simulate(spec: PlatformSpec, out: str, workers: Workers | None = None) -> Simulated:
     out, workers = storage.absolute(out), workers or InProcess()
-    with storage.claim(out, request_of(spec)):
+    with outputs.claim(out, request_of(spec)):
         if not storage.exists(storage.join(out, MANIFEST)):
             store, parts = partial(_store, spec, market_of(spec, workers), out), parts_of(range(spec.campaigns))
             rows, mornings = zip(*workers.map(store, parts, "Simulating campaigns"), strict=True)

@@ -1,6 +1,6 @@
 """`probid export`: a run as a folder that a bidding service can load."""
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders import runs
 from probid_ray.bidders.runs import Run
 from probid_ray.serving.manifest import GRAPH, MANIFEST, STRATEGY, Export, Format
@@ -19,7 +19,7 @@ class ProBidStrategy(ExportedStrategy):
 
 def export(run: Run, kind: Format, out: str) -> Export:
     out, method, memory = storage.absolute(out), run.model(), None
-    with storage.claim(out, {"command": "export", "format": kind, "run": run.fingerprint}):
+    with outputs.claim(out, {"command": "export", "format": kind, "run": run.fingerprint}):
         if kind == "onnx":
             from probid_ray.serving.graph import graph_of
 

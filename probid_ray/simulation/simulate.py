@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data import labels, writer
 from probid_ray.data.dataset import Dataset, campaign_keys
 from probid_ray.data.episodes import Episodes
@@ -74,7 +74,7 @@ def request_of(spec: SimulatedMarket, raw: RawFormat | None) -> dict[str, Any]:
 
 def simulate(spec: SimulatedMarket, out: str, raw: RawFormat | None = None, workers: Workers | None = None) -> Dataset:
     out, workers = storage.absolute(out), workers or InProcess()
-    with storage.claim(out, request_of(spec, raw)):
+    with outputs.claim(out, request_of(spec, raw)):
         if not storage.exists(storage.join(out, "dataset.json")):
             written = workers.map(partial(_store_period, spec, out, raw), range(spec.periods), "Simulating")
             rows = spec.periods * spec.impressions * auctionnet.ADVERTISERS

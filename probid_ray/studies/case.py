@@ -6,10 +6,10 @@ import numpy as np
 
 from probid_ray.data.episodes import before
 from probid_ray.errors import InputError
-from probid_ray.evaluation.estimates import Measure, Sample
-from probid_ray.evaluation.metrics import achievement_ratio, share_of
+from probid_ray.evaluation.estimates import Measure
+from probid_ray.evaluation.metrics import Sample, achievement_ratio, share_of
 from probid_ray.evaluation.results import Day, Pacing
-from probid_ray.report import plots
+from probid_ray.report import results_plots
 from probid_ray.report.tables import METRICS, Metric, Table, number, percent
 from probid_ray.studies.claims import check, claim
 from probid_ray.studies.outcome import Figure, Outcome, Reading, signed
@@ -101,7 +101,7 @@ def read(outcome: Outcome) -> Reading:
         for name in outcome.names
     ]
     blocks: list[Figure | Table] = [
-        Figure(f"The day of {name_of}", plots.pacing(pacing, market.data.constraint), note),
+        Figure(f"The day of {name_of}", results_plots.pacing(pacing, market.data.constraint), note),
         Table(
             "That day's totals (PRO-Bid's Figure 8)",
             ["Bidder", "Budget spent", "Last step with a cost", "Value", "AR", "Score"],

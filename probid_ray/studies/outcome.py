@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from probid_ray.evaluation.estimates import Measure, Sample
+from probid_ray.evaluation.estimates import Measure
+from probid_ray.evaluation.metrics import Sample
 from probid_ray.report import plots, tables
 from probid_ray.report.tables import METRICS, Table
 from probid_ray.studies.claims import Check, Claim, check

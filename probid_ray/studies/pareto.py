@@ -11,7 +11,8 @@ from probid_ray.bidders.pro_bid.pareto import frontier_distance, on_frontier, sa
 from probid_ray.data.dataset import Dataset
 from probid_ray.evaluation.estimates import Measure
 from probid_ray.evaluation.metrics import share_of
-from probid_ray.report import plots, scatter
+from probid_ray.report import scatter
+from probid_ray.report.colours import styles
 from probid_ray.report.tables import METRICS, Metric, Table
 from probid_ray.studies.claims import Claim, check, claim
 from probid_ray.studies.outcome import Figure, Outcome, Reading, signed
@@ -88,7 +89,7 @@ def read(outcome: Outcome) -> Reading:
         "at the first training and evaluation seed. Replay is kinder than the auction that made the logs, so the fair "
         "yardstick is the bidder named logged: the logged multipliers, in the same replay."
     )
-    drawn = scatter.against_frontier((totals.cost, logged), frontier, clouds, label, plots.styles(outcome.names))
+    drawn = scatter.against_frontier((totals.cost, logged), frontier, clouds, label, styles(outcome.names))
     rows = [
         [outcome.label(name), *(_SHARE.estimated(measure(name).estimate) for measure in (reach, beyond))]
         for name in outcome.ranked()

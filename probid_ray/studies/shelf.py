@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from probid_ray import __version__, storage
+from probid_ray import __version__, outputs, storage
 from probid_ray.bidders.nn.method import OnlineConfig
 from probid_ray.bidders.runs import Run
 from probid_ray.bidders.strategy import Strategy
@@ -62,7 +62,7 @@ def key_of(request: object) -> str:
 
 @dataclass(frozen=True)
 class Shelf:
-    """Whoever writes to it holds `storage.locked(location)`."""
+    """Whoever writes to it holds `outputs.locked(location)`."""
 
     location: str
 
@@ -75,7 +75,7 @@ class Shelf:
         """One run's failure does not cost the others: it is raised once they have all ended."""
         waiting = {folder: task for task in tasks if not is_finished(folder := self.folder(task))}
         for folder, task in waiting.items():
-            storage.check_output(folder, task.request)
+            outputs.check(folder, task.request)
         if not waiting:
             return
         ended = means.workers.map(partial(_train, means.train), list(waiting.items()), "Training")
@@ -117,7 +117,7 @@ def _train(train: Train, run: tuple[str, Task]) -> ProbidError | None:
     folder, task = run
     try:
         if not is_finished(folder):  # a task that Ray repeats may have ended already
-            storage.write_json(storage.join(folder, storage.REQUEST), task.request)
+            storage.write_json(storage.join(folder, outputs.REQUEST), task.request)
             list(train(task, folder))
     except ProbidError as error:
         return error
@@ -132,7 +132,7 @@ def _identities(bidders: Sequence[str], dataset: Dataset, protocol: Protocol, ou
         if isinstance(one.source, Run):
             found[one.label] = [one.source.manifest.method, one.source.fingerprint, one.identity]
         elif isinstance(one.source, Strategy):  # its code may have changed, so each study plays it anew
-            found[one.label] = [one.label, storage.info(storage.join(out, storage.REQUEST)).mtime_ns, key_of(out)]
+            found[one.label] = [one.label, storage.info(storage.join(out, outputs.REQUEST)).mtime_ns, key_of(out)]
     return found
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data.dataset import Dataset
 from probid_ray.errors import InputError
 from probid_ray.evaluation.episodes import Protocol
-from probid_ray.evaluation.estimates import Sample
 from probid_ray.evaluation.evaluate import describe_play, protocol_warnings
 from probid_ray.evaluation.exposure import Cautions, warnings_of
+from probid_ray.evaluation.metrics import Sample
 from probid_ray.report import page
 from probid_ray.report.tables import Table, count
 from probid_ray.studies import case, findings
@@ -72,9 +72,9 @@ class Study:
         shelf = Shelf(storage.absolute(runs) if runs else storage.join(out, "runs"))
         if storage.info(shelf.location).is_file:
             raise InputError(f"--runs {shelf.location} is a file. Give a folder, new or of earlier studies.")
-        with storage.claim(out, self.request), storage.locked(shelf.location):
+        with outputs.claim(out, self.request), outputs.locked(shelf.location):
             pass  # from here on the folder is not new, so a later failure does not clear the runs in it
-        with storage.claim(out, self.request), storage.locked(shelf.location):
+        with outputs.claim(out, self.request), outputs.locked(shelf.location):
             shelf.train((task for mine in self.arms for arm in mine for task in arm.tasks), means)
             played = [self._play(*part, shelf, out, means) for part in zip(self.markets, self.arms, strict=True)]
             report = self._read(played, shelf)

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.bert_bidrl import pretrained, sentences
 from probid_ray.bidders.bert_bidrl.config import Shape
 from probid_ray.bidders.bert_bidrl.explainer import PADDING, Explainer
@@ -22,9 +22,9 @@ from probid_ray.bidders.runs import WEIGHTS, Run
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.episodes import Episodes
 from probid_ray.errors import InputError
-from probid_ray.evaluation.validation import BUDGETS, spread_over
+from probid_ray.evaluation.validation import in_turn, spread_over
 from probid_ray.market.curves import CurveReplay
-from probid_ray.simulation.rollout import Plays, replay
+from probid_ray.simulation.rollout import replay
 from probid_ray.training.loop import learning_rate
 
 MANIFEST = "explainer.json"
@@ -76,10 +76,8 @@ class Steps(NamedTuple):
 
     @classmethod
     def played(cls, model: BertBidRl, dataset: Dataset, split: str, days: int) -> "Steps":
-        """The split's campaigns in turn, at the five budgets."""
         chosen = spread_over(dataset.select(split), days)
-        turn, campaign = np.divmod(np.arange(days), len(chosen))
-        plays = Plays.of(dataset.campaigns[chosen], campaign, np.array(BUDGETS)[(turn + campaign) % len(BUDGETS)], turn)
+        plays = in_turn(dataset.campaigns[chosen], days)
         market, stop_level = CurveReplay(dataset.curves(chosen), dataset.rules.centre), dataset.rules.stop_level
         ledger = replay(model.bidder({}), market, plays, stop_level)
         return cls.of(model, Episodes.from_steps(plays.campaigns, ledger.steps, stop_level))
@@ -130,7 +128,7 @@ def fine_tune(
 ) -> None:
     """Does nothing if `folder` already holds this decoder."""
     model = model_of(run)
-    with storage.claim(folder, {"command": "explain", "run": run.fingerprint, **config.model_dump()}):
+    with outputs.claim(folder, {"command": "explain", "run": run.fingerprint, **config.model_dump()}):
         if storage.exists(storage.join(folder, MANIFEST)):
             return
         torch.manual_seed(0)

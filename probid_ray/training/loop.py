@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
-from probid_ray import __version__, storage
+from probid_ray import __version__, outputs, storage
 from probid_ray.bidders import runs
 from probid_ray.bidders.nn.method import Config, PracticeConfig
 from probid_ray.bidders.nn.transformer import StepTransformer
@@ -141,7 +141,7 @@ def is_finished(out: str) -> bool:
 def train(task: Task, out: str, device: torch.device | str = "cpu") -> Run:
     """Train in this process, without Ray. Repeating the call resumes it."""
     out = storage.absolute(out)
-    with storage.claim(out, task.request):
+    with outputs.claim(out, task.request):
         if not is_finished(out):
             list(Trainer(task, out, device=device).train())
     return Run.open(out)

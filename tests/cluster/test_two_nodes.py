@@ -223,7 +223,7 @@ def test_training_survives_a_rival_and_the_loss_of_a_worker_the_driver_and_a_nod
     nodes.kill_the_worker_node()
     assert "A training worker failed" in job.ends()
 
-    assert sorted(storage._everything_under(broken)) == storage.files_under(unbroken)
+    assert sorted(storage.everything_under(broken)) == storage.files_under(unbroken)
     assert len({one.merit for one in Run.open(broken).manifest.history}) > 50
     assert Run.open(broken).manifest == Run.open(unbroken).manifest
     assert storage.read_bytes(f"{broken}/weights.safetensors") == storage.read_bytes(f"{unbroken}/weights.safetensors")

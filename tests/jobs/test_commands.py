@@ -13,7 +13,7 @@ import safetensors.numpy
 import yaml
 from polars.testing import assert_frame_equal
 
-from probid_ray import storage
+from probid_ray import outputs
 from probid_ray.bidders.runs import Run
 from probid_ray.cli.main import main
 from probid_ray.data.dataset import Dataset
@@ -77,7 +77,7 @@ def test_simulating_and_ingesting_on_ray_give_the_plain_result(raw_market, tmp_p
 
 def test_a_write_that_fails_on_a_worker_exits_with_4_and_the_repeat_finishes(tmp_path, capsys):
     command = ("simulate", "--periods", 1, "--impressions", 200, "--out", tmp_path)
-    with storage.claim(str(tmp_path), request_of(SimulatedMarket(periods=1, impressions=200), None)):
+    with outputs.claim(str(tmp_path), request_of(SimulatedMarket(periods=1, impressions=200), None)):
         (tmp_path / "curves").touch()  # where a folder must go
     with pytest.raises(SystemExit, match="4"):
         probid(*command)

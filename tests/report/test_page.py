@@ -9,7 +9,8 @@ from matplotlib.colors import to_rgb
 from probid_ray.evaluation.episodes import Protocol
 from probid_ray.evaluation.evaluate import Evaluation
 from probid_ray.evaluation.results import Results
-from probid_ray.report import page, plots, tables, terminal
+from probid_ray.report import page, tables, terminal
+from probid_ray.report.colours import styles
 from probid_ray.studies.designs import DESIGNS
 from tests.browser import assert_reads_well, seen_in_chromium
 
@@ -63,10 +64,10 @@ def test_the_page_states_the_command_without_a_buckets_keys(tmp_path, monkeypatc
 
 def test_a_method_keeps_its_colour_in_any_company_and_no_two_look_alike():
     names = list(dict.fromkeys(name for design in DESIGNS.values() for name in design.bidders))
-    together = plots.styles(names)
-    assert plots.styles(["mine", "out/models/dt"])["out/models/dt"] == together["dt"]
-    assert plots.styles(reversed(names[:10])).items() <= together.items()
+    together = styles(names)
+    assert styles(["mine", "out/models/dt"])["out/models/dt"] == together["dt"]
+    assert styles(reversed(names[:10])).items() <= together.items()
     for first, second in itertools.combinations(together.values(), 2):
         distance = np.linalg.norm(np.subtract(to_rgb(first["color"]), to_rgb(second["color"])))
         assert distance > (0.2 if first["linestyle"] == second["linestyle"] else 0.05), (first, second)
-    assert len({style["color"] for style in plots.styles([*map(str, range(20)), "dt"]).values()}) == 21
+    assert len({style["color"] for style in styles([*map(str, range(20)), "dt"]).values()}) == 21

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from probid_ray.evaluation.estimates import Measure, Sample
+from probid_ray.evaluation.estimates import Measure
+from probid_ray.evaluation.metrics import Sample
 from probid_ray.market.score import score
 from probid_ray.report import plots
 from probid_ray.report.tables import METRICS, Table

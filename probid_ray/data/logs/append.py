@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from functools import partial
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data import labels, writer
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs.ingest import SCRATCH, Logs, write_parts
@@ -44,7 +44,7 @@ def is_due(logs: Logs, old: Dataset) -> bool:
 
 def append(logs: Logs, out: str, workers: StreamingWorkers | None = None) -> Dataset:
     out = Dataset(out).location
-    with storage.locked(out):
+    with outputs.locked(out):
         if is_due(logs, old := Dataset(out)):
             _tidy(old, keep=_hash(logs))
             try:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.data import labels, writer
 from probid_ray.data.constraint import ConstraintKind
 from probid_ray.data.dataset import Dataset
@@ -106,7 +106,7 @@ def _first_rows(source: Source, spans: list[Span], size: int) -> Parsed:
 def ingest(logs: Logs, out: str, workers: StreamingWorkers | None = None) -> Dataset:
     out = storage.absolute(out)
     scratch = storage.join(out, SCRATCH)
-    with storage.claim(out, logs.request):
+    with outputs.claim(out, logs.request):
         if not storage.exists(storage.join(out, "dataset.json")):
             contents, campaigns, assembled = write_parts(logs, out, scratch, workers)
             contents = _with_constants(contents, campaigns, assembled, logs.test_periods)

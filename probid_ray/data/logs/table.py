@@ -39,7 +39,7 @@ class Table:
 
     @property
     def identity(self) -> list:
-        """For `storage.claim`. It changes when a file does, or the way in which it is read."""
+        """For `outputs.claim`. It changes when a file does, or the way in which it is read."""
         return [source.identity for source in self.sources]
 
     def where(self, row: int) -> str:

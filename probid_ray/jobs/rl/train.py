@@ -12,7 +12,7 @@ import torch
 from ray.rllib.core.learner import learner_group
 from ray.train.backend import Backend, BackendConfig
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.bert_bidrl.config import AgentConfig
 from probid_ray.bidders.runs import Run
 from probid_ray.errors import InputError
@@ -80,7 +80,7 @@ def train(
             f"--workers {learners} cannot share a minibatch of {days} days evenly. "
             "Ask for a number that divides it, or change `rollouts` in the config."
         )
-    with storage.claim(out, task.request):
+    with outputs.claim(out, task.request):
         if not is_finished(out):
             with progress(f"Training {task.method}", config.steps) as bar:
                 _fit(task, out, Staffing(learners, env_runners, simulators), bar)

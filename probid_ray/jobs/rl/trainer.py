@@ -15,7 +15,7 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from torch import Tensor
 
-from probid_ray import storage
+from probid_ray import outputs, storage
 from probid_ray.bidders.bert_bidrl.agent import Agent
 from probid_ray.bidders.runs import Run, Validated
 from probid_ray.evaluation.episodes import Protocol
@@ -124,7 +124,7 @@ def _optimizer_in(learner_state: dict[str, Any]) -> dict[str, Any]:
 def train_locally(task: Task, out: str, device: torch.device | str = "cpu") -> Run:
     """Train in this process, without a cluster. Repeating the call resumes it."""
     out = storage.absolute(out)
-    with storage.claim(out, task.request):
+    with outputs.claim(out, task.request):
         if not is_finished(out):
             list(OnlineTrainer(task, out, device).train())
     return Run.open(out)
