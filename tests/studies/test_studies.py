@@ -19,8 +19,8 @@ from probid_ray.studies.plan import Options
 from probid_ray.studies.shelf import Means, train_offline
 from probid_ray.studies.study import Study
 from tests.browser import assert_reads_well, seen_in_chromium
+from tests.docs import blocks
 from tests.helpers import EAGER, TINY, ingested, step_table
-from tests.test_docs import blocks
 
 SMALL = TINY | {"validations": 1, "target_scales": [1.0]}
 CONFIGS = {"pro-bid": SMALL | EAGER, "dt": SMALL}
@@ -231,5 +231,5 @@ def test_wrong_input_exits_with_2_before_any_work(command, cause, market, tmp_pa
 
 def test_the_docs_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(blocks("python", "studies.md")[0])
+    exec(blocks("python", "docs/studies.md")[0])
     assert "At 100% budget, dt scores" in capsys.readouterr().out
