@@ -1,5 +1,7 @@
 """The `probid` command."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -33,6 +35,8 @@ def _app(commands: Mapping[str, Callable[..., Any]]) -> SubcommandApp:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 if the input is wrong, 3 if training diverges, 4 if storage fails, and 130 if it is interrupted."""
+    gc.set_threshold(50_000)  # torch and Ray make a million lasting objects, and searching them costs a second
+    atexit.register(gc.freeze)
     description = "Train and judge auto-bidders under a budget and a cost cap, on Ray."
     app = _app(COMMANDS)
     app.command(_app(rlbp.COMMANDS), name="rlbp", help="Tune each campaign's PID gains with a daily bandit.")

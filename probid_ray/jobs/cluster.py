@@ -118,6 +118,11 @@ def _start_privately(cpus: int | None, options: dict) -> None:
             "Import probid_ray.jobs before ray, so that its cluster stays on this machine, or call ray.init first."
         )
     # Even with the dashboard and usage statistics off, Ray's API server asks the cloud providers' metadata
-    # addresses where it is running. No option stops that, and no job here needs the server.
-    with mock.patch.object(Node, "start_api_server"):
+    # addresses where it is running. No option stops that, and no job here needs the server. Nor does one need the
+    # autoscaler, or the agent's dashboard modules, and they would take half of the time to start.
+    unused = ["start_api_server", "start_monitor", *["start_log_monitor"] * (not is_verbose())]
+    with (
+        mock.patch.multiple(Node, **dict.fromkeys(unused, mock.DEFAULT)),
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+    ):
         ray.init(address="local", num_cpus=cpus, include_dashboard=False, **options)

@@ -15,7 +15,12 @@ def shard_name(rank: int) -> str:
 
 
 def shards_of(dataset: Dataset, workers: int) -> dict[str, Any]:
-    """Equal shares of whole campaigns. Ray Train's own split would drop the remainder."""
+    """Equal shares of whole campaigns. Ray Train's own split would drop the remainder.
+
+    A lone worker gets none: it reads the files itself, sooner than Ray Data's actors could start.
+    """
+    if workers == 1:
+        return {}
     chosen = dataset.select("train")
     runs = [{"positions": run.tolist()} for run in dataset.by_part(chosen)]
     steps = ray_dataset(runs, max(len(runs) // 64, min(len(runs), cluster.cpus())))
@@ -23,7 +28,7 @@ def shards_of(dataset: Dataset, workers: int) -> dict[str, Any]:
     steps = steps.map_batches(_read_steps, fn_args=(ray.put(dataset),), batch_size=None, batch_format="pyarrow")
     steps = steps.materialize()  # now, while the CPUs that training will hold are free
     cuts = [len(chosen) * k // workers * dataset.manifest.steps for k in range(1, workers)]
-    return {shard_name(rank): shard for rank, shard in enumerate(steps.split_at_indices(cuts) if cuts else [steps])}
+    return {shard_name(rank): shard for rank, shard in enumerate(steps.split_at_indices(cuts))}
 
 
 def _read_steps(runs: pa.Table, reference: Any) -> pa.Table:

@@ -1,4 +1,4 @@
-"""`probid train`: the common loop on Ray Train workers, each fed its shard by Ray Data."""
+"""`probid train`: the common loop on Ray Train workers, among which Ray Data shards the logs."""
 
 import contextlib
 import pickle
@@ -77,11 +77,17 @@ def _on_what_is_left(scaling: ray.train.ScalingConfig) -> ray.train.ScalingConfi
     return replace(scaling, num_workers=workers, resources_per_worker={"CPU": share})
 
 
+def _my_shard(length: int) -> Shard | None:
+    if (context := ray.train.get_context()).get_world_size() == 1:
+        return None
+    dataset = ray.train.get_dataset_shard(shard_name(context.get_world_rank()))
+    table = pa.concat_tables(dataset.iter_batches(batch_size=None, batch_format="pyarrow"))
+    return Shard(table["position"].to_numpy()[::length], Episodes.from_table(table, length))
+
+
 def _work(config: dict[str, Any]) -> None:
-    task, rank = pickle.loads(config["task"]), ray.train.get_context().get_world_rank()
-    blocks = ray.train.get_dataset_shard(shard_name(rank)).iter_batches(batch_size=None, batch_format="pyarrow")
-    table, length = pa.concat_tables(blocks), task.data.manifest.steps
-    shard = Shard(table["position"].to_numpy()[::length], Episodes.from_table(table, length))
+    task = pickle.loads(config["task"])
+    shard = _my_shard(task.data.manifest.steps)
     if (device := get_device()).type == "cuda":
         torch.cuda.set_device(device)
     with storage.writing_under(config["tickets"]):

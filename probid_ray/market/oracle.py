@@ -12,7 +12,11 @@ def hindsight(impressions: Impressions, budgets: np.ndarray, cap: float) -> tupl
 
     It takes the prefix of the impressions, in order of price / p, with the best Score within the budget.
     """
-    order = order_by(impressions.ratio, np.array([0, len(impressions.p)]))
+    # Most impressions lie beyond the largest budget. A histogram over the ratios' top bits spares sorting those.
+    band = impressions.ratio.view(np.uint32) >> 20
+    last = np.bincount(band, impressions.price).cumsum().searchsorted(budgets.max(), side="right")
+    near = np.flatnonzero(band <= last)
+    order = near[order_by(impressions.ratio[near], np.array([0, len(near)]))]
     cost = np.concatenate([[0], impressions.price[order].cumsum(dtype=float)])
     order = order[: cost.searchsorted(budgets.max(), side="right") - 1]
     value = np.concatenate([[0], impressions.p[order].cumsum(dtype=float)])
