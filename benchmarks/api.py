@@ -1,9 +1,11 @@
 """The Python API on one core, each fast path beside its plain reference. Prints a Markdown table."""
 
+import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -17,9 +19,11 @@ from probid_ray.market.auction import run_auction
 from probid_ray.market.draws import key_of
 from probid_ray.market.impressions import replay_step
 from probid_ray.market.replay import ReplayIndex
+from probid_ray.serving import Model
+from probid_ray.serving.export import export
 from probid_ray.simulation.rollout import Plays, replay
 from probid_ray.simulation.simulate import simulate, simulate_period
-from probid_ray.training.loop import Trainer
+from probid_ray.training.loop import Trainer, train
 from probid_ray.training.task import Task, configure
 from tests import reference
 
@@ -83,6 +87,19 @@ def training(data: Dataset) -> Iterator[Row]:
         )
 
 
+def serving(data: Dataset) -> Iterator[Row]:
+    def day(model: Model) -> None:
+        campaign = model.campaign(budget=3000, cap=100)
+        for _ in range(campaign.steps):
+            campaign.bid(impressions=10_400, mean_p=0.0005)
+            campaign.record(cost=55, conversions=1, wins=610, expected_conversions=0.62, mean_price=0.09)
+
+    run = train(Task("pro-bid", configure("pro-bid", changes={"steps": 1}), 0, data), f"{data.location}/run")
+    export(run, "onnx", graph := f"{data.location}/onnx")
+    for name, model in {"One campaign's `bid` and `record`, by ONNX": graph, "... by torch": run.location}.items():
+        yield name, median_time(partial(day, Model(model))) / 48
+
+
 def trainer(data: Dataset, method: str, changes: dict) -> Trainer:
     return Trainer(Task(method, configure(method, changes=changes), 0, data), f"{data.location}/unwritten")
 
@@ -93,11 +110,12 @@ def main(impressions: tuple[int, ...] = (20_000, 500_000)) -> None:
     for size in impressions:
         with tempfile.TemporaryDirectory() as folder:
             data = simulate(SimulatedMarket(periods=4, impressions=size), folder)
-            columns.append([*market(data), *replays(data), *training(data)])
+            columns.append([*market(data), *replays(data), *training(data), *serving(data)])
     print("| Work |", " | ".join(f"{size:,} impressions" for size in impressions), "|")
     print("| --- |" + " --- |" * len(impressions))
     for row in zip(*columns, strict=True):
         print(f"| {row[0][0]} |", " | ".join(f"{1000 * seconds:.3g} ms" for _, seconds in row), "|")
+    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")  # Linux counts kB
 
 
 if __name__ == "__main__":

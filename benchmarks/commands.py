@@ -14,6 +14,13 @@ from pathlib import Path
 import psutil
 import tyro
 
+# Trials that do next to nothing, so that more of them cost only their overhead.
+EMPTY_TRIALS = """
+method: pro-bid
+fixed: { steps: 1, validations: 1, validation_episodes: 16 }
+parameters: { temperature: { low: 0.002, high: 0.5 } }
+"""
+
 
 def measure(arguments: list[str]) -> tuple[float, float, float]:
     """Seconds in all, seconds in the stages that it reports, and the peak private memory of all processes."""
@@ -38,14 +45,25 @@ def measure(arguments: list[str]) -> tuple[float, float, float]:
 
 def cases(folder: Path, size: int) -> Iterator[tuple[str, str]]:
     """Later cases read the first run of earlier ones, in `folder/NAME-0`."""
+    data, logs = f"--data {folder}/simulate-64-0", f"--data {folder}/ingest-3-0"
+    (folder / "space.yaml").write_text(EMPTY_TRIALS)
     yield "simulate-64", f"simulate --impressions {size}"
     yield "simulate-2", f"simulate --impressions {size} --periods 2"
     yield "raw-3", f"simulate --impressions {size} --periods 3 --raw csv"
     yield "ingest-1", f"ingest {folder}/raw-3-0/raw/period-0.csv"
     yield "ingest-3", f"ingest {folder}/raw-3-0/raw"
-    yield "train", f"train pro-bid --data {folder}/ingest-3-0 --preset quick"
-    yield "table", f"evaluate {folder}/train-0 --data {folder}/ingest-3-0"
-    yield "live", f"evaluate {folder}/train-0 --data {folder}/ingest-3-0 --auction live --budgets 1 --seeds 2"
+    yield "train-1-step", f"train pro-bid {data} --steps 1"
+    yield "train", f"train pro-bid {data}"
+    yield "train-2-workers", f"train pro-bid {data} --workers 2"
+    yield "table", f"evaluate {folder}/train-0 {logs}"
+    yield "evaluate-8", f"evaluate {folder}/train-0 lp oracle {data}"
+    yield "live", f"evaluate {folder}/train-0 {logs} --auction live --budgets 1 --seeds 2"
+    yield "export", f"export {folder}/train-0 --format onnx"
+    yield "tune-2", f"tune {folder}/space.yaml {data} --trials 2"
+    yield "tune-42", f"tune {folder}/space.yaml {data} --trials 42"
+    yield "study", f"study case {data}"
+    yield "bert", f"train bert-bidrl {data} --preset quick"
+    yield "explain", f"explain {folder}/bert-0 {data} --period 60 --advertiser 7"
     yield "run", f"run --impressions {size}"
 
 

@@ -1,6 +1,6 @@
 """The tables of docs/results.md: every bidder on markets from a fresh seed, and the best on shifted ones.
 
-It takes about 3 hours of CPU time, spread over the machine's cores, and resumes if it is repeated.
+It takes about 2 hours of CPU time, spread over the machine's cores, and resumes if it is repeated.
 """
 
 import multiprocessing
@@ -24,12 +24,11 @@ from probid_ray.report import terminal
 from probid_ray.report.tables import METRICS, Table
 from probid_ray.simulation.simulate import simulate
 from probid_ray.studies import findings
-from probid_ray.studies.plan import Options
+from probid_ray.studies.plan import ABLATIONS, Options
 from probid_ray.studies.shelf import Means
 from probid_ray.studies.study import Study
 
 MARKETS = ("sparse", "dense")
-MAIN = (*METHODS, "pro-bid-no-cdpr", "pro-bid-no-cro")
 RULES = ("lp", "online-lp", "pid", "constant", "flat", "logging-policy", "oracle")
 # Where a baseline's search had another winner than its defaults, it gets that winner.
 WINNERS = {
@@ -37,6 +36,13 @@ WINNERS = {
     | {"learning_rate": 0.0056, "weight_decay": 0.006, "gradient_norm": 1.0},
     "dt-cap@sparse": {"steps": 224, "layers": 3, "width": 64, "dropout": 0.1}
     | {"learning_rate": 0.001, "weight_decay": 0.52, "gradient_norm": 0.25},
+}
+BERT = [name for name in ("bert-bidrl", *ABLATIONS) if name.startswith("bert-bidrl")]
+# Each folder's study, on how many of the markets, and its options.
+STUDIES = {
+    "compare": ("compare", 2, Options(setting="full", methods=(*METHODS, *RULES), configs=WINNERS)),
+    "ablation": ("ablation", 2, Options(setting="full", methods=("pro-bid", "pro-bid-no-cdpr", "pro-bid-no-cro"))),
+    "bert-ablation": ("ablation", 1, Options(setting="full", preset="quick", methods=BERT)),
 }
 # Each shift: its protocol, and the opponents of the periods that are played.
 SHIFTS = {
@@ -92,10 +98,13 @@ def main(out: Path, seed: int = 2027) -> None:
                 simulate(spec, str(out / market / opponents), workers=processes)
 
         data = [Dataset(str(out / market / "mixed")) for market in MARKETS]
-        study = Study.prepare("compare", data, Options(setting="full", methods=MAIN + RULES, configs=WINNERS))
-        report = study.run(str(out / "compare"), str(out / "runs"), Means(processes, train_here, processes.pool))
-        findings.show(*report)
-        rows = [shifted(out, market, shift, processes) for shift in SHIFTS for market in report.findings.markets]
+        means, reports = Means(processes, train_here, processes.pool), {}
+        for folder, (name, markets, options) in STUDIES.items():
+            study = Study.prepare(name, data[:markets], options)
+            reports[folder] = study.run(str(out / folder), str(out / "runs"), means)
+            findings.show(*reports[folder])
+        compared = reports["compare"].findings.markets
+        rows = [shifted(out, market, shift, processes) for shift in SHIFTS for market in compared]
     header = ["Played in", "Market", "lp", *(f"{name} over lp" for name in SHIFTED)]
     terminal.show_table(Table("Other markets than the training one", header, rows, text_columns=2))
 

@@ -1,7 +1,4 @@
-"""The figures of docs/bert-bidrl.md.
-
-`quality` and `explanations` need no cluster, and resume if they are repeated. `speed` starts one.
-"""
+"""The explanations' agreement and the rates of docs/bert-bidrl.md. `speed` starts a cluster."""
 
 import probid_ray.jobs.cluster as jobs  # isort: skip  (before RLlib, so that the cluster stays on this machine)
 
@@ -13,7 +10,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import polars as pl
 import torch
 import tyro
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -24,76 +20,17 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.tune import register_env
 
-from probid_ray.bidders.bert_bidrl.config import BertBidRlConfig, Shape
+from probid_ray.bidders.bert_bidrl.config import Shape
 from probid_ray.bidders.bert_bidrl.encoder import Encoder
 from probid_ray.bidders.runs import Run
 from probid_ray.data.dataset import Dataset
-from probid_ray.evaluation.episodes import Protocol
-from probid_ray.evaluation.evaluate import Evaluation
-from probid_ray.evaluation.metrics import achievement_ratio, resampled_means
 from probid_ray.jobs.rl.simulators import simulator_pool
 from probid_ray.jobs.rl.train import Staffing
-from probid_ray.jobs.rl.trainer import OnlineTrainer, train_locally
+from probid_ray.jobs.rl.trainer import OnlineTrainer
 from probid_ray.simulation.env import AuctionVectorEnv
 from probid_ray.simulation.simulator import COLUMNS, Simulator, Tables, Venue
 from probid_ray.training.explainer import ExplainerConfig, Explaining, Steps, agreement, fine_tune
-from probid_ray.training.loop import is_finished
 from probid_ray.training.task import Task, configure
-
-SEEDS = range(3)
-_START = BertBidRlConfig().supervised_steps
-# Each variant's method, preset and changes. A table's first row is what its others are compared with.
-TABLES: dict[str, dict[str, tuple[str, str, dict[str, Any]]]] = {
-    "default": {
-        "bert-bidrl": ("bert-bidrl", "default", {}),
-        "supervised start": ("bert-bidrl", "default", {"rl": False, "steps": _START, "validations": 1}),
-        "reinforce": ("reinforce", "default", {}),
-    },
-    "ablations": {
-        "quick": ("bert-bidrl", "quick", {}),
-        "without PT": ("bert-bidrl", "quick", {"pretrained": False}),
-        "without RL": ("bert-bidrl", "quick", {"rl": False}),
-        "without CM": ("bert-bidrl", "quick", {"constraint": False}),
-    },
-}
-
-
-def quality(folder: Path) -> None:
-    """`folder` is the sparse market's, from `benchmarks.quality`: it holds the data, and `dt`'s runs."""
-    torch.set_num_threads(1)
-    data, variants = Dataset(str(folder / "mixed")), TABLES["default"] | TABLES["ablations"]
-    for name, (method, preset, changes) in variants.items():
-        for seed in SEEDS:
-            if not is_finished(out := str(folder / f"{name} {seed}")):
-                start = time.process_time()
-                run = train_locally(Task(method, configure(method, preset, changes), seed, data), out)
-                print(f"{name} {seed}: {time.process_time() - start:.0f} s of CPU. {run.manifest.why}", flush=True)
-    if not (episodes := folder / "rl" / "episodes.parquet").exists():
-        bidders = {f"{name}#{seed}": str(folder / f"{name} {seed}") for name in (*variants, "dt") for seed in SEEDS}
-        Evaluation.prepare(bidders | {"lp": "lp"}, data, Protocol(budgets=(1,))).run(str(episodes.parent))
-    show(pl.read_parquet(episodes), [*TABLES["default"], "dt", "lp"])
-    show(pl.read_parquet(episodes), list(TABLES["ablations"]))
-
-
-def show(table: pl.DataFrame, names: list[str]) -> None:
-    """Intervals resample campaigns, each averaged over evaluation and training seeds."""
-    ratio, exceeded = achievement_ratio(*(table[name].to_numpy() for name in ("cost", "conversions", "cpa_target")))
-    table = table.with_columns(ratio=ratio, exceeded=exceeded, name=pl.col("bidder").str.split("#").list.first())
-
-    def means(name: str, *by: str) -> np.ndarray:
-        return table.filter(name=name).group_by(*by).agg(pl.col("score").mean()).sort(*by)["score"].to_numpy()
-
-    print(f"\n| Bidder | Score | Of oracle | Against `{names[0]}` | Training seeds | ER | CR | CPA dev. |")
-    print("|" + " --- |" * 8)
-    for name in names:
-        rows = table.filter(name=name).select(pl.selectors.numeric(), "exceeded").mean().row(0, named=True)
-        difference = means(name, "period", "advertiser") - means(names[0], "period", "advertiser")
-        low, high = np.quantile(resampled_means(difference), [0.025, 0.975])
-        cells = [f"{rows['score']:.2f}", f"{rows['score'] / rows['oracle_score']:.1%}"]
-        cells += [f"{difference.mean():+.2f} ({low:+.2f} to {high:+.2f})" * (name != names[0])]
-        cells += [", ".join(f"{score:.2f}" for score in means(name, "bidder")), f"{rows['exceeded']:.1%}"]
-        cells += [f"{rows['conversions'] / rows['wins']:.4%}", f"{rows['ratio'] - 1:+.1%}"]
-        print(f"| {name} |", " | ".join(cells), "|")
 
 
 def explanations(run: str, data: str, sentences: int = 2000) -> None:
@@ -207,4 +144,4 @@ def speed(data: str, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    tyro.extras.subcommand_cli_from_dict({"quality": quality, "explanations": explanations, "speed": speed})
+    tyro.extras.subcommand_cli_from_dict({"explanations": explanations, "speed": speed})
