@@ -4,7 +4,7 @@ import multiprocessing
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -82,18 +82,22 @@ def growth() -> None:
         print(f"| read_table | 10,000 | | {rows:,} | {seconds:.2f} s | |")
 
 
-def period(log: str, /, repeats: int = 3) -> None:
-    """One file from `probid simulate --periods 1 --raw csv`, on a cluster that is already up."""
+def period(logs: tuple[str, ...], /, repeats: int = 3) -> None:
+    """The first file and then all, from `probid simulate --periods 3 --raw csv`, on a cluster that is already up."""
     from probid_ray.jobs import cluster, datasets
 
-    seconds = []
+    def seconds(files: Sequence[str]) -> float:
+        with tempfile.TemporaryDirectory() as out:
+            start = time.perf_counter()
+            datasets.ingest(open_logs(files), out)
+            return time.perf_counter() - start
+
     with cluster.cluster():
-        for _ in range(1 + repeats):
-            with tempfile.TemporaryDirectory() as out:
-                start = time.perf_counter()
-                datasets.ingest(open_logs([log]), out)
-                seconds.append(time.perf_counter() - start)
-    print(f"| {log} | {statistics.median(seconds[1:]):.1f} s | each: {', '.join(f'{x:.1f}' for x in seconds)} |")
+        seconds(logs[:1])
+        for files in (logs[:1], logs):
+            each = [seconds(files) / len(files) for _ in range(repeats)]
+            shown = ", ".join(f"{one:.1f}" for one in each)
+            print(f"| {len(files)} at once | {statistics.median(each):.1f} s a period | {shown} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """`Workers` on Ray: plain tasks for computing, and Ray Data for streaming logs in bounded memory."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
 import ray
 
 from probid_ray import storage
@@ -11,6 +13,8 @@ from probid_ray.data.workers import Item, Piece, Result
 from probid_ray.errors import ProbidError
 from probid_ray.jobs import cluster
 from probid_ray.report.progress import progress
+
+_ITEMS_A_TASK = 20
 
 
 def guarded(work: Callable[..., Result], *arguments: Any) -> Result | ProbidError:
@@ -68,7 +72,10 @@ class RayData:
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
         if not items:
             return []
-        numbered = _collect(_dataset(items).map(_apply, fn_args=(work,)), label, len(items))
+        # A CPU idles for 0.2 s between two of Ray Data's tasks, so each CPU gets a few long ones.
+        cpus = max(cluster.cpus(), 1)
+        blocks = min(len(items), cpus * math.ceil(len(items) / cpus / _ITEMS_A_TASK))
+        numbered = _collect(_applied(_dataset(items, blocks), work), label, len(items))
         return [result for _, result in sorted(numbered, key=lambda pair: pair[0])]
 
     def map_expanded(
@@ -81,23 +88,32 @@ class RayData:
         if not items:
             return []
         # Asking for other resources keeps Ray Data from fusing the two stages onto one core.
-        pieces = _dataset(items).flat_map(
+        pieces = _dataset(items, len(items)).flat_map(
             _expand, fn_args=(expand,), num_cpus=0.01, concurrency=max(cluster.cpus() // 2, 1)
         )
         # Unpacking waits while this much is unparsed. By default, it could fill the object store.
         limits = ray.data.ExecutionResources.for_limits(object_store_memory=cluster.cpus() * (192 << 20))
         pieces.context.execution_options.resource_limits = limits
-        return [result for _, result in _collect(pieces.map(_apply, fn_args=(work,), num_cpus=0.99), label, None)]
+        return [result for _, result in _collect(_applied(pieces, work, num_cpus=0.99), label, None)]
 
 
-def _dataset(items: Sequence[Any]) -> Any:
-    """One block for each item. The rows carry our own objects between our own workers."""
-    rows = [{"number": number, "item": pickle.dumps(item)} for number, item in enumerate(items)]
-    return ray_dataset(rows, len(rows))
+def _dataset(items: Sequence[Any], blocks: int) -> Any:
+    """The rows carry our own objects between our own workers."""
+    return ray_dataset([{"number": number, "item": pickle.dumps(item)} for number, item in enumerate(items)], blocks)
 
 
-def _apply(row: dict[str, Any], work: Callable) -> dict[str, Any]:
-    return row | {"item": pickle.dumps(guarded(lambda: work(unguarded(pickle.loads(row["item"])))))}
+def _applied(dataset: Any, work: Callable, num_cpus: float = 1) -> Any:
+    return dataset.map_batches(_apply, fn_args=(work,), batch_size=None, batch_format="pyarrow", num_cpus=num_cpus)
+
+
+def _apply(block: pa.Table, work: Callable) -> pa.Table:
+    """It stops at the first error, so that the user hears of it soon."""
+    results = []
+    for item in block["item"]:
+        results.append(result := guarded(lambda pickled: work(unguarded(pickle.loads(pickled))), item.as_buffer()))
+        if isinstance(result, ProbidError):
+            break
+    return pa.table({"number": block["number"][: len(results)], "item": list(map(pickle.dumps, results))})
 
 
 def _expand(row: dict[str, Any], expand: Callable) -> Iterator[dict[str, Any]]:
