@@ -20,7 +20,6 @@ from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs import sources
 from probid_ray.data.manifest import SimulatedMarket
 from probid_ray.errors import InputError
-from probid_ray.jobs.cluster import cluster
 from probid_ray.jobs.train import scaling_for
 from probid_ray.simulation.simulate import request_of
 from probid_ray.training.loop import train
@@ -28,13 +27,7 @@ from probid_ray.training.search import Search
 from probid_ray.training.task import read_yaml
 from tests.helpers import TINY, all_episodes, assert_same_steps, step_table, tiny_task
 
-pytestmark = pytest.mark.ray
-
-
-@pytest.fixture(scope="module", autouse=True)
-def two_cpus():
-    with cluster(cpus=2):
-        yield
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("two_cpus")]
 
 
 def probid(*arguments):

@@ -11,7 +11,6 @@ import yaml
 from probid_ray.cli.main import main
 from probid_ray.data.dataset import Dataset
 from probid_ray.data.logs.ingest import ingest, open_logs
-from probid_ray.jobs.cluster import cluster
 from probid_ray.rlbp.config import BanditConfig
 from probid_ray.rlbp.learn import train as train_bandit
 from probid_ray.rlbp.logs import read_log
@@ -21,12 +20,11 @@ from tests.helpers import NARROW, TINY, known_to, tiny_task
 from tests.language_models import TINY_BERT, saved_model
 from tests.rlbp.helpers import toy
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("two_cpus")]
 
 SMALL = {
-    "run": "--steps 2",
     "simulate": "--periods 3 --impressions 1500",
-    "train": "--steps 2",
+    "train": "--steps 2 --config few-episodes.yaml",
     "train bert-bidrl": "--config tiny-bert.yaml",
     "evaluate": "--seeds 1 --budgets 1",
     "tune": "--trials 1",
@@ -40,15 +38,11 @@ SMALL = {
 # These need GPUs, more than two CPUs, the published data or a method of the reader's own.
 ONLY_PARSED = ("--preset paper", "--env-runners", "logs/dense", "logs/sparse", "auctionnet --setting", "all-periods")
 ONLY_PARSED += ("best-days",)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def two_cpus():
-    with cluster(cpus=2):
-        yield
+TESTED_APART = ("probid run",)  # in test_commands.py
 
 
 def write_small_settings():
+    Path("few-episodes.yaml").write_text("validation_episodes: 16")
     Path("tiny.yaml").write_text(yaml.safe_dump(TINY))
     Path("tiny-bert.yaml").write_text(yaml.safe_dump(TINY_BERT))
     for file in Path(shutil.copytree(ROOT / "tune_spaces", "tune_spaces")).iterdir():
@@ -62,7 +56,6 @@ def write_small_settings():
 def write_what_the_reader_has(page, market):
     raw = Path(market.location, "raw")
     if page == "README.md":
-        shutil.copytree(raw, "logs")
         Path("my_module.py").write_text((ROOT / "tests/strategies.py").read_text() + "\n\nMyStrategy = AtCap\n")
     elif page in ("docs/logs.md", "docs/deployment.md"):
         shutil.copytree(raw, "logs", ignore=shutil.ignore_patterns("period-2.csv"))
@@ -94,16 +87,17 @@ def write_daily_logs():
 
 
 def runnable(page):
-    return [line for line in commands(page) if not any(mark in line for mark in ONLY_PARSED)]
+    return [line for line in commands(page) if not any(mark in line for mark in ONLY_PARSED + TESTED_APART)]
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES))
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)))
 def test_a_pages_commands_run_in_their_order(page, raw_market, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_small_settings()
     write_what_the_reader_has(page, raw_market)
     for line in runnable(page):
         words = shlex.split(line, comments=True)[1:]
-        main([*words, *SMALL.get(" ".join(words[:2]), SMALL.get(words[0], "")).split()])
+        small = "" if "--config" in words else SMALL.get(" ".join(words[:2]), SMALL.get(words[0], ""))
+        main([*words, *small.split()])
         assert capsys.readouterr().out, line
         assert "--out" not in words or Path(words[words.index("--out") + 1]).exists(), line

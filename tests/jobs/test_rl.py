@@ -11,7 +11,6 @@ import yaml
 from gymnasium.utils.env_checker import check_env
 
 from probid_ray.cli.main import main
-from probid_ray.jobs.cluster import cluster
 from probid_ray.jobs.rl.simulators import SimulatorPool, simulator_pool
 from probid_ray.jobs.rl.train import Staffing
 from probid_ray.jobs.rl.trainer import OnlineTrainer, train_locally
@@ -19,13 +18,7 @@ from probid_ray.simulation.env import AuctionEnv, AuctionVectorEnv
 from probid_ray.simulation.simulator import Simulator, Venue
 from tests.language_models import TINY_BERT, playing_task
 
-pytestmark = pytest.mark.ray
-
-
-@pytest.fixture(scope="module", autouse=True)
-def two_cpus():
-    with cluster(cpus=2):
-        yield
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("two_cpus")]
 
 
 def probid(*arguments):

@@ -9,21 +9,14 @@ from polars.testing import assert_frame_equal
 
 from probid_ray.cli.main import main
 from probid_ray.jobs import rlbp as jobs
-from probid_ray.jobs.cluster import cluster
 from probid_ray.rlbp.backtest import Plan, backtest
 from probid_ray.rlbp.bandit import BanditRun
 from probid_ray.rlbp.logs import read_log
 from probid_ray.rlbp.simulate import simulate
 from tests.rlbp.helpers import SPEC, rlbp
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("two_cpus")]
 SMALL = SPEC.model_copy(update={"campaigns": 1300, "days": 4})  # two parts
-
-
-@pytest.fixture(scope="module", autouse=True)
-def two_cpus():
-    with cluster(cpus=2):
-        yield
 
 
 @pytest.fixture(scope="module")

@@ -6,18 +6,11 @@ import pytest
 import yaml
 
 from probid_ray.cli.main import main
-from probid_ray.jobs.cluster import cluster
 from probid_ray.studies.plan import Options
 from probid_ray.studies.study import Study
 from tests.helpers import EAGER, TINY
 
-pytestmark = pytest.mark.ray
-
-
-@pytest.fixture(scope="module", autouse=True)
-def two_cpus():
-    with cluster(cpus=2):
-        yield
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("two_cpus")]
 
 
 def test_a_study_on_ray_gives_the_plain_result_and_repeats_at_no_cost(market, tmp_path, capsys):
