@@ -1,6 +1,6 @@
 """The tables of docs/results.md: every bidder on markets from a fresh seed, and the best on shifted ones.
 
-It takes about 2 hours of CPU time, spread over the machine's cores, and resumes if it is repeated.
+It takes about an hour on two cores, and resumes if it is repeated.
 """
 
 import multiprocessing

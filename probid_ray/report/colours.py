@@ -24,7 +24,7 @@ _COLOURS = {  # each line style below marks one family, and within it the colour
         "pid": "#00585e",
         "pacing-rule": "#6b7fd7",
         "constant": "#c49c74",
-        "flat": "#8a6d4f",
+        "flat": "#8a6d2f",
         "logging-policy": "#a0a0a0",
         "logged": "#6f6f6f",
     },

@@ -38,7 +38,6 @@ SMALL = {
 # These need GPUs, more than two CPUs, the published data or a method of the reader's own.
 ONLY_PARSED = ("--preset paper", "--env-runners", "logs/dense", "logs/sparse", "auctionnet --setting", "all-periods")
 ONLY_PARSED += ("best-days",)
-TESTED_APART = ("probid run",)  # in test_commands.py
 
 
 def write_small_settings():
@@ -87,7 +86,9 @@ def write_daily_logs():
 
 
 def runnable(page):
-    return [line for line in commands(page) if not any(mark in line for mark in ONLY_PARSED + TESTED_APART)]
+    """`probid run` is left to test_commands.py."""
+    lines = [line for line in commands(page) if not line.startswith("probid run")]
+    return [line for line in lines if not any(mark in line for mark in ONLY_PARSED)]
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)))

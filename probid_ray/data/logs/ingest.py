@@ -19,7 +19,7 @@ from probid_ray.data.logs.census import PART_STEPS, campaigns_of, count_campaign
 from probid_ray.data.logs.kinds import LogLayout, LogSchema
 from probid_ray.data.logs.parse import Parsed, parse
 from probid_ray.data.logs.sources import Source, Span, no_rows, open_sources, spans_of
-from probid_ray.data.logs.spill import Spilled, spill
+from probid_ray.data.logs.spill import Spilled, fill_idle_steps, spill
 from probid_ray.data.manifest import Contents, ReplayRules
 from probid_ray.data.splits import split_campaigns
 from probid_ray.data.workers import InProcess, StreamingWorkers
@@ -79,6 +79,7 @@ def open_logs(
     for source in sources:
         spans += (mine := spans_of(source))
         parsed = _first_rows(source, mine, _FIRST_LOOK_BYTES // len(sources) + (1 << 16))
+        fill_idle_steps(parsed)
         rows = [
             np.array(parsed.names[name])[values[:200]] if name in parsed.names else values[:200]
             for name, values in parsed.columns.items()

@@ -63,7 +63,7 @@ def spill(piece: Piece, scratch: str) -> Spilled | None:
         }
         _write(f"{stem}.impressions", kept, order)
     else:
-        _fill_idle_steps(parsed)
+        fill_idle_steps(parsed)
         first = order
         steps = {name: values[order] for name, values in columns.items() if name not in (*_LABELS, *TERMS)}
 
@@ -131,7 +131,7 @@ def _sum_steps(columns: Columns, cell: np.ndarray) -> Columns:
     return sums
 
 
-def _fill_idle_steps(parsed: Parsed) -> None:
+def fill_idle_steps(parsed: Parsed) -> None:
     """A step with no traffic has no multiplier and no means, and may leave them empty."""
     columns = parsed.columns
     for name, column in parsed.piece.source.layout.columns.items():
