@@ -30,7 +30,7 @@ NO_REPLAY = (
 
 def campaign_keys(campaigns: Campaigns) -> np.ndarray:
     """[B] the root of each campaign's luck: its period and advertiser, wherever it is stored."""
-    return np.array(list(map(key_of, campaigns.period, campaigns.advertiser)), np.uint64)
+    return np.array(list(map(key_of, map(labels.luck_name, campaigns.period), campaigns.advertiser)), np.uint64)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +55,16 @@ def to_column(values: np.ndarray, whole: bool) -> pa.Array:
 
 def from_column(column: pa.ChunkedArray) -> np.ndarray:
     return column.cast(pa.string()).to_numpy()
+
+
+@cache
+def luck_name(period: str) -> str:
+    """What seeds a period's luck: the same for any spelling of a date, whichever of day and month comes first."""
+    if len(re.findall(r"\d+|[^\W\d]+", period)) >= 3:
+        with contextlib.suppress(ValueError, OverflowError):
+            date = parser.parse(period, default=datetime.min, ignoretz=True)
+            return f"{date.year} {sorted((date.month, date.day))} {date.time()}"
+    return period
 
 
 def in_time_order(periods: Iterable[str]) -> list[str]:

@@ -151,5 +151,6 @@ class _Unit:
         assert self.rivals is not None
         period = self.campaigns.period[0]
         everyone, traffic = self.dataset.traffic(period)
-        market = LiveMarket(self.dataset.campaigns[everyone], traffic, self.dataset.rules, self.rivals, key_of(period))
+        key = key_of(labels.luck_name(period))
+        market = LiveMarket(self.dataset.campaigns[everyone], traffic, self.dataset.rules, self.rivals, key)
         return everyone.searchsorted(self.chosen), market

@@ -8,6 +8,7 @@ import numpy as np
 from probid_ray.bidders.base import Bidder
 from probid_ray.bidders.nn.method import PracticeConfig
 from probid_ray.data.dataset import Dataset
+from probid_ray.data.labels import luck_name
 from probid_ray.errors import InputError
 from probid_ray.market.campaigns import Observation
 from probid_ray.market.draws import key_of
@@ -125,7 +126,8 @@ class Simulator:
         if rivals is None:
             assert data.manifest.simulation
             rivals = opponents_of(data.manifest.simulation)
-        return LiveMarket(data.campaigns[everyone], traffic, data.rules, rivals, key_of(period)).day(plays[deal.days])
+        key = key_of(luck_name(period))
+        return LiveMarket(data.campaigns[everyone], traffic, data.rules, rivals, key).day(plays[deal.days])
 
 
 def _ended(day: Day) -> Observation:
