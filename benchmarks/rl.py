@@ -1,4 +1,4 @@
-"""The explanations' agreement and the rates of docs/bert-bidrl.md. `speed` starts a cluster."""
+"""The explanations' agreement, and the simulator's and RLlib's rates. `speed` starts a cluster."""
 
 import probid_ray.jobs.cluster as jobs  # isort: skip  (before RLlib, so that the cluster stays on this machine)
 

@@ -19,7 +19,6 @@ from probid_ray.errors import DivergedError
 from probid_ray.evaluation.contenders import Contender
 from probid_ray.evaluation.validation import BUDGETS
 from probid_ray.market.campaigns import Ledger
-from probid_ray.market.draws import key_of
 from probid_ray.market.oracle import hindsight
 from probid_ray.market.replay import ReplayIndex
 from probid_ray.market.score import score
@@ -149,8 +148,5 @@ class _Unit:
     @cached_property
     def _live(self) -> tuple[np.ndarray, LiveMarket]:
         assert self.rivals is not None
-        period = self.campaigns.period[0]
-        everyone, traffic = self.dataset.traffic(period)
-        key = key_of(labels.luck_name(period))
-        market = LiveMarket(self.dataset.campaigns[everyone], traffic, self.dataset.rules, self.rivals, key)
+        everyone, market = LiveMarket.of(self.dataset, self.campaigns.period[0], self.rivals)
         return everyone.searchsorted(self.chosen), market

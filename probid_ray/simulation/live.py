@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from probid_ray.bidders.base import Bidder
 from probid_ray.bidders.strategy import Seat, Strategy
+from probid_ray.data.dataset import Dataset
+from probid_ray.data.labels import luck_name
 from probid_ray.data.manifest import ReplayRules
 from probid_ray.market.auction import Sales, run_auction
 from probid_ray.market.auctionnet import SIGMA_OVER_P
@@ -43,6 +45,12 @@ class LiveMarket:
     rules: ReplayRules
     opponents: Bidder
     key: np.uint64
+
+    @classmethod
+    def of(cls, dataset: Dataset, period: str, opponents: Bidder) -> tuple[np.ndarray, Self]:
+        """The positions of a stored period's campaigns, and its market."""
+        everyone, traffic = dataset.traffic(period)
+        return everyone, cls(dataset.campaigns[everyone], traffic, dataset.rules, opponents, key_of(luck_name(period)))
 
     def run(self, host: Host) -> Ledger:
         """The period as its own advertisers play it."""

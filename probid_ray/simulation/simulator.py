@@ -8,10 +8,8 @@ import numpy as np
 from probid_ray.bidders.base import Bidder
 from probid_ray.bidders.nn.method import PracticeConfig
 from probid_ray.data.dataset import Dataset
-from probid_ray.data.labels import luck_name
 from probid_ray.errors import InputError
 from probid_ray.market.campaigns import Observation
-from probid_ray.market.draws import key_of
 from probid_ray.market.state import ACTION, CONVERSIONS, COST, EXPECTED, FEATURES
 from probid_ray.simulation.live import LiveMarket
 from probid_ray.simulation.practice import Practice
@@ -118,16 +116,14 @@ class Simulator:
     def _live_day(self, random: np.random.Generator, deal: Deal) -> Day:
         """All rows play one period, each in a world of its own."""
         data, rivals, chosen = self._venue.dataset, self._venue.rivals, self._venue.dataset.select("train")
-        period = data.campaigns.period[random.choice(chosen)]
-        everyone, traffic = data.traffic(period)
-        seat = random.choice(np.flatnonzero(np.isin(everyone, chosen)), deal.among)
-        ratio = self._venue.practice.practice_budgets ** random.uniform(-1, 1, deal.among)
-        plays = Plays.of(data.campaigns[everyone], seat, ratio, random.integers(1 << 31, size=deal.among))
         if rivals is None:
             assert data.manifest.simulation
             rivals = opponents_of(data.manifest.simulation)
-        key = key_of(luck_name(period))
-        return LiveMarket(data.campaigns[everyone], traffic, data.rules, rivals, key).day(plays[deal.days])
+        everyone, market = LiveMarket.of(data, data.campaigns.period[random.choice(chosen)], rivals)
+        seat = random.choice(np.flatnonzero(np.isin(everyone, chosen)), deal.among)
+        ratio = self._venue.practice.practice_budgets ** random.uniform(-1, 1, deal.among)
+        plays = Plays.of(market.campaigns, seat, ratio, random.integers(1 << 31, size=deal.among))
+        return market.day(plays[deal.days])
 
 
 def _ended(day: Day) -> Observation:
